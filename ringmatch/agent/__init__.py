@@ -1,0 +1,1 @@
+"""The LangGraph graphs, their state, the verifiers and the planners."""

@@ -1,0 +1,1 @@
+"""The command line, web page and MCP server: thin layers over the agent."""

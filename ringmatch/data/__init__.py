@@ -1,0 +1,1 @@
+"""Records and their files: manifests, results, pairs, datasets and generated towns."""

@@ -1,0 +1,131 @@
+"""What goes into a search and what comes out."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+Positive = Annotated[float, Field(gt=0)]
+Status = Literal["confident", "ambiguous", "no_match"]
+Outcome = Literal["answered", "empty", "refused", "malformed", "failed"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Query(Record):
+    """One photo and where to look for it. What is None comes from the files' own tags."""
+
+    photo: Path
+    aerial: str | None = Field(None, description="A file, a folder of tiles or a URL")
+    map: Path | None = None
+    metres_per_pixel: Positive | None = None
+    crs: str | None = None
+    heading_deg: float | Literal["unknown"] | None = None
+    fov_deg: Annotated[float, Field(gt=0, le=360)] | None = None
+    camera_height_m: Positive | None = None
+    near_lat: Latitude | None = None
+    near_lon: Longitude | None = None
+    search_radius_m: Positive | None = None
+
+
+class Truth(Record):
+    """Where a photo was really taken. Localization never reads it."""
+
+    lat: Latitude | None = None
+    lon: Longitude | None = None
+    x_px: float | None = None
+    y_px: float | None = None
+    heading_deg: float | None = None
+
+
+class Odometry(Record):
+    """A pose in any rigid frame; the heading is clockwise from that frame's forward axis."""
+
+    right_m: float
+    forward_m: float
+    heading_deg: float
+
+
+class Case(Record):
+    """A row of a manifest or a dataset."""
+
+    id: str
+    query: Query
+    place: str | None = None
+    truth: Truth = Truth()
+    sequence: str | None = None
+    odometry: Odometry | None = None
+
+
+class BadRow(Record):
+    """A row that could not be read, kept so that it is reported and counted."""
+
+    id: str
+    error: str
+
+
+class Pose(Record):
+    """A camera in a region's local metres."""
+
+    east_m: float
+    north_m: float
+    heading_deg: float
+
+
+class Candidate(Pose):
+    """A place on the shortlist."""
+
+    lat: float | None = None
+    lon: float | None = None
+    x_px: float | None = None
+    y_px: float | None = None
+    score: float = Field(description="The search's log-score; only differences matter")
+    probability: float = Field(description="That the camera is here, the verdict included")
+    evidence: dict[str, float] = Field({}, description="What each kind of evidence scored")
+
+
+class Branch(Pose):
+    """A node of the search tree: a crop about a cluster of samples."""
+
+    index: int
+    parent: int | None
+    level: int
+    side_m: float
+    votes: int = Field(description="The sizes of the clusters on the path here, summed")
+    score: float
+    kept: bool
+
+
+class Verdict(Record):
+    """A verifier's answer. `probabilities` follows the candidates' order, and is None without one."""
+
+    verifier: str
+    outcome: Outcome = "answered"
+    probabilities: list[float] | None = None
+    reason: str | None = None
+    tokens: int = 0
+    choices: list[int | None] = Field(
+        [], description="For each order shown to a model, the position it chose; None if invalid"
+    )
+
+
+class Fix(Record):
+    """Where the camera stood, how sure that is, and why."""
+
+    format_version: Literal[1] = 1
+    lat: float | None
+    lon: float | None
+    x_px: float | None
+    y_px: float | None
+    heading_deg: float
+    radius_m: float = Field(description="Holds the true position 90% of the time")
+    status: Status
+    seconds: float
+    candidates: list[Candidate] = Field([], description="Best first")
+    trace: list[Branch] = []
+    verdict: Verdict | None = None
+    notes: list[str] = []

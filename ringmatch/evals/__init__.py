@@ -1,0 +1,1 @@
+"""Accuracy suites, hard pairs, metrics, run records and benchmarks."""

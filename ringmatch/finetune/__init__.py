@@ -1,0 +1,1 @@
+"""Training: LoRA adapters, ring heads, matchers and their losses."""

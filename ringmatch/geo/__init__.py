@@ -1,0 +1,1 @@
+"""Frames and units, and readers for photos, aerial images and maps."""

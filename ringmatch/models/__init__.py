@@ -1,0 +1,1 @@
+"""Loading and running networks, and clients for vision-language models."""

@@ -1,0 +1,40 @@
+"""Where networks come from and where they run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from ringmatch.errors import InputError
+
+SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
+
+
+@cache
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+@cache
+def fast_dtype() -> torch.dtype:
+    """bf16 only where the hardware multiplies it; emulated, it is slower than fp32."""
+    if best_device().type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = best_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def loading(model_id: str) -> Iterator[None]:
+    """Turn a failed download or load into one line."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"{model_id}: the model could not be downloaded or loaded ({cause}). "
+            "Check its name and the connection to huggingface.co."
+        ) from error

@@ -1,0 +1,1 @@
+"""What the agent calls: match, sample, zoom, rings, plots, fuse and report."""

@@ -1,22 +1,43 @@
 """The command line. It imports nothing heavy, so that `--help` answers at once."""
 
+import importlib
+import pkgutil
 import sys
 
 import typer
 
+from ringmatch.app import commands
 from ringmatch.errors import InputError
 
-app = typer.Typer(
-    help="Find where a street photo was taken in an aerial image or map.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+GROUPS = {
+    "eval": "Measure localization and verification.",
+    "build": "Make towns, pairs and benchmark regions.",
+    "train": "Fit verifiers, samplers, ring heads and matchers.",
+}
+
+
+def build_app() -> typer.Typer:
+    """Gather each command module's COMMANDS, which maps "name" or "group name" to a function."""
+    app = typer.Typer(
+        help="Find where a street photo was taken in an aerial image or map.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    groups = {"": app}
+    for name, summary in GROUPS.items():
+        groups[name] = typer.Typer(help=summary, no_args_is_help=True)
+        app.add_typer(groups[name], name=name)
+    for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        for words, function in importlib.import_module(found.name).COMMANDS.items():
+            group, _, name = words.rpartition(" ")
+            groups[group].command(name)(function)
+    return app
 
 
 def main() -> None:
     try:
-        app()
+        build_app()()
     except InputError as error:
         print(f"ringmatch: {error}", file=sys.stderr)
         sys.exit(2)

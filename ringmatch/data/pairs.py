@@ -1,0 +1,172 @@
+"""Folders of hard pairs: the true place against a look-alike, with all their evidence.
+
+pairs.json          the format's version, and the settings of the search
+cases/<hash>.json   one photo's pairs, written last, so that a killed build resumes
+files/<hash>.*      images and rings, named by their content and so stored once
+"""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from PIL import Image
+from pydantic import Field, ValidationError
+
+from ringmatch.data.evidence import CandidateEvidence, Evidence
+from ringmatch.data.records import Record
+from ringmatch.errors import InputError
+from ringmatch.geo.ring import Ring
+
+Split = Literal["train", "test"]
+Origin = Literal["top_two", "shortlist", "truth_added"]
+FileName = Annotated[str, Field(pattern=r"^[0-9a-f]+\.(jpg|npy)$")]
+Stored = TypeVar("Stored", bound=Record)
+
+HEADER = "pairs.json"
+JPEG_QUALITY = 92
+
+
+class Header(Record):
+    format_version: Literal[1] = 1
+    settings: dict[str, Any]
+
+
+class PairCandidate(Record):
+    patch: FileName
+    ring: FileName
+    heading_deg: float
+    mark_px: tuple[float, float]
+    score: float = Field(description="The search's log-score; only differences matter")
+    error_m: float = Field(description="The distance from the true position")
+
+
+class Pair(Record):
+    """Two candidates in random order, of which `answer` indexes the true one."""
+
+    id: str
+    case: str
+    place: str
+    split: Split
+    synthetic: bool
+    origin: Origin = Field(
+        description="The search's best two, two of its shortlist, or one and the added truth"
+    )
+    answer: Literal[0, 1]
+    photo: FileName
+    ground_ring: FileName
+    region: FileName
+    candidates: tuple[PairCandidate, PairCandidate]
+
+
+class CasePairs(Record):
+    pairs: list[Pair]
+
+
+@dataclass(frozen=True)
+class PairFolder:
+    path: Path
+
+    def pairs(self, split: Split | None = None) -> list[Pair]:
+        """Every pair, or one split's, in the order of their ids. No image is read."""
+        self.settings()
+        pairs = [
+            pair
+            for path in self.path.glob("cases/*.json")
+            for pair in _read(path, CasePairs).pairs
+            if split in (None, pair.split)
+        ]
+        if not pairs:
+            kind = f"{split} pairs" if split else "pairs"
+            raise InputError(f"{self.path}: it holds no {kind}. Run `ringmatch build pairs`.")
+        return sorted(pairs, key=lambda pair: pair.id)
+
+    def evidence(self, pair: Pair) -> Evidence:
+        try:
+            candidates = tuple(
+                CandidateEvidence(
+                    self._image(each.patch), self._ring(each.ring), each.heading_deg, each.mark_px
+                )
+                for each in pair.candidates
+            )
+            photo, region = self._image(pair.photo), self._image(pair.region)
+            return Evidence(photo, self._ring(pair.ground_ring), region, candidates)
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(
+                f"{self.path}: a file of pair {pair.id} is unreadable ({error}). Build it again."
+            ) from error
+
+    def settings(self) -> dict[str, Any]:
+        if not (self.path / HEADER).is_file():
+            raise InputError(
+                f"{self.path}: not a folder of pairs. Make one with `ringmatch build pairs`."
+            )
+        return _read(self.path / HEADER, Header).settings
+
+    def start(self, settings: dict[str, Any]) -> None:
+        """Create the folder, or check that more pairs would be built as its others were."""
+        if not (self.path / HEADER).exists():
+            _write(self.path / HEADER, Header(settings=settings).model_dump_json(indent=2).encode())
+        elif self.settings() != settings:
+            raise InputError(
+                f"{self.path}: its pairs were built with other settings. Name another folder."
+            )
+
+    def has_case(self, case_id: str) -> bool:
+        return self._case_path(case_id).exists()
+
+    def add_case(self, case_id: str, pairs: list[Pair]) -> None:
+        _write(self._case_path(case_id), CasePairs(pairs=pairs).model_dump_json().encode())
+
+    def store(self, item: Image.Image | Ring) -> str:
+        """Keep an image or a ring, and return its name for a Pair."""
+        content = io.BytesIO()
+        if isinstance(item, Ring):
+            np.save(content, item.ranges_m.astype(np.float32))
+        else:
+            item.convert("RGB").save(content, "JPEG", quality=JPEG_QUALITY, subsampling=0)
+        name = _digest(content.getvalue()) + (".npy" if isinstance(item, Ring) else ".jpg")
+        _write(self.path / "files" / name, content.getvalue())
+        return name
+
+    def _case_path(self, case_id: str) -> Path:
+        return self.path / "cases" / f"{_digest(case_id.encode())}.json"
+
+    def _image(self, name: str) -> Image.Image:
+        with Image.open(self.path / "files" / name) as image:
+            return image.convert("RGB")
+
+    def _ring(self, name: str) -> Ring:
+        return Ring(np.load(self.path / "files" / name))
+
+
+def split_of(place: str, test_fraction: float) -> Split:
+    """Decided by the place's name alone, so that separate builds agree."""
+    return "test" if int(_digest(place.encode())[:8], 16) / 16**8 < test_fraction else "train"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _write(path: Path, content: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{path.parent}: cannot write there ({error.strerror}). Name another folder."
+        ) from error
+
+
+def _read(path: Path, kind: type[Stored]) -> Stored:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise InputError(
+            f"{path}: damaged, or from another version of ringmatch. Build the pairs again."
+        ) from error

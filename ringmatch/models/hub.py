@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from ringmatch.errors import InputError
 
@@ -38,3 +39,10 @@ def loading(model_id: str) -> Iterator[None]:
             f"{model_id}: the model could not be downloaded or loaded ({cause}). "
             "Check its name and the connection to huggingface.co."
         ) from error
+
+
+def model_file(model_id: str, name: str) -> str:
+    """A model's file. One that is already downloaded is used without asking the hub."""
+    with loading(model_id):
+        downloaded = try_to_load_from_cache(model_id, name)
+        return downloaded if isinstance(downloaded, str) else hf_hub_download(model_id, name)

@@ -36,8 +36,8 @@ class History(Record):
     schedule: Schedule
     examples: int
     identity: str
-    losses: list[float] = []
-    validations: dict[int, dict[str, float]] = {}
+    losses: list[float] = Field(default_factory=list)
+    validations: dict[int, dict[str, float]] = Field(default_factory=dict)
 
 
 class _Objective(nn.Module):

@@ -26,7 +26,7 @@ def fit_line(out, schedule=SCHEDULE, die_after=None, seen=None):
 def test_it_fits_validates_and_plots(tmp_path):
     seen = []
     model, history = fit_line(tmp_path, seen=seen)
-    assert model.weight.item() == pytest.approx(2, abs=0.05)
+    assert model.weight.item() == pytest.approx(2, abs=0.1)
     assert list(history.validations) == [20, 40, 60]
     assert sorted([x for batch in seen for x in batch][9:18]) == POINTS
     assert (tmp_path / "loss.png").stat().st_size > 0

@@ -1,0 +1,103 @@
+"""Opening photo files and decoding them upright, as 8-bit RGB, no larger than needed."""
+
+import importlib.util
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ringmatch.errors import InputError
+
+HEIC_SUFFIXES = {".heic", ".heif"}
+PHOTO_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".mpo",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+} | HEIC_SUFFIXES
+MAX_PHOTO_PIXELS = 300_000_000
+
+
+@contextmanager
+def open_photo(path: Path) -> Iterator[Image.Image]:
+    """The file's first frame, not yet decoded. Any failure inside becomes an InputError."""
+    if importlib.util.find_spec("pillow_heif"):
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+    # Pillow's limit is global, and refuses 200-megapixel phones at twice its default.
+    if Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PHOTO_PIXELS // 2)
+    try:
+        # Pillow warns of large images, and of damaged tags that it then skips.
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            yield image
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file; check the path") from None
+    except IsADirectoryError:
+        raise InputError(f"{path}: is a folder; name one photo, or use `ringmatch batch`") from None
+    except PermissionError:
+        raise InputError(f"{path}: permission denied; make the file readable") from None
+    except Image.DecompressionBombError:
+        limit = f"{MAX_PHOTO_PIXELS // 10**6} megapixels"
+        raise InputError(f"{path}: larger than the limit of {limit}; reduce it") from None
+    except UnidentifiedImageError:
+        if path.suffix.lower() in HEIC_SUFFIXES and "HEIF" not in Image.OPEN:
+            raise InputError(
+                f"{path}: HEIC needs an extra; pip install 'ringmatch[heic]'"
+            ) from None
+        raise InputError(f"{path}: not an image; give a JPEG, PNG, TIFF, WebP or HEIC") from None
+    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError):
+        raise InputError(f"{path}: the image is truncated or damaged; copy it again") from None
+
+
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """Width and height once the EXIF orientation is applied."""
+    sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    # Pillow already reports a TIFF's size upright.
+    return (image.height, image.width) if sideways and image.format != "TIFF" else image.size
+
+
+def eight_bit(image: Image.Image) -> Image.Image:
+    """RGB, or RGBA if the image has transparency."""
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+        grey = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+        peak = float(grey.max())
+        white = 1 if peak <= 1 else 2 ** max(8, int(peak).bit_length()) - 1
+        image = Image.fromarray((grey * (255 / white)).round().astype(np.uint8))
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A photo's pixels at a chosen size, decoded on first use."""
+
+    path: Path
+    width_px: int
+    height_px: int
+
+    @cached_property
+    def image(self) -> Image.Image:
+        """RGB, or RGBA where transparency marks what the camera did not see."""
+        with open_photo(self.path) as stored:
+            scale = self.width_px / upright_size(stored)[0]
+            stored.draft("RGB", (round(stored.width * scale), round(stored.height * scale)))
+            ImageOps.exif_transpose(stored, in_place=True)
+            size = (self.width_px, self.height_px)
+            return eight_bit(stored).resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return np.asarray(self.image)

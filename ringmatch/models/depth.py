@@ -1,0 +1,77 @@
+"""Metric depth from one perspective view."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from ringmatch.data.cache import cached_arrays, content_key
+from ringmatch.errors import InputError
+from ringmatch.models.hub import best_device, fast_dtype, loading
+from ringmatch.models.zoedepth import adapt_zoedepth
+
+DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
+METRIC_FAMILIES = {"zoedepth", "glpn", "depth_pro"}  # the others say so in their configuration
+
+
+class DepthModel:
+    """Any metric depth model that transformers loads. It is loaded on first use."""
+
+    def __init__(self, model_id: str = DEFAULT_DEPTH_MODEL) -> None:
+        self.model_id = model_id
+
+    def depth_m(self, rgb: np.ndarray) -> np.ndarray:
+        """Rows x columns of depth along the optical axis, from rows x columns x 3 bytes."""
+        key = content_key("depth-1", self.model_id, rgb)
+        stored = cached_arrays(key, lambda: {"depth_m": self._infer(rgb).astype(np.float16)})
+        return stored["depth_m"].astype(np.float32)
+
+    @torch.inference_mode()
+    def _infer(self, rgb: np.ndarray) -> np.ndarray:
+        network, settings = self._network, self._image_settings
+        pixels = torch.tensor(rgb).permute(2, 0, 1)[None] / 255
+        mean, std = (
+            torch.tensor(settings.get(key) or [plain] * 3).view(3, 1, 1)
+            for key, plain in (("image_mean", 0.0), ("image_std", 1.0))
+        )
+        pixels = F.interpolate((pixels - mean) / std, self._input_size(rgb), mode="bilinear")
+        depth = network(pixel_values=pixels.to(best_device(), fast_dtype())).predicted_depth
+        depth = F.interpolate(depth[None].float().cpu(), rgb.shape[:2], mode="bilinear")[0, 0]
+        if network.config.model_type == "depth_pro":  # inverse depth, as through a 53 degree lens
+            depth = 1 / depth.clamp(min=1e-4)
+        return depth.numpy()
+
+    def _input_size(self, rgb: np.ndarray) -> list[int]:
+        settings = self._image_settings
+        if self._network.config.model_type == "depth_pro":  # its pyramid takes one size only
+            return [settings["size"]["height"], settings["size"]["width"]]
+        multiple = settings.get("ensure_multiple_of") or settings.get("size_divisor") or 32
+        return [max(1, round(side / multiple)) * multiple for side in rgb.shape[:2]]
+
+    @cached_property
+    def _image_settings(self) -> dict[str, Any]:
+        """Read as plain settings, since several of the processor classes need torchvision."""
+        from transformers import ImageProcessingMixin
+
+        with loading(self.model_id):
+            return ImageProcessingMixin.get_image_processor_dict(self.model_id)[0]
+
+    @cached_property
+    def _network(self) -> Any:
+        from transformers import AutoConfig, AutoModelForDepthEstimation
+
+        with loading(self.model_id):
+            config = AutoConfig.from_pretrained(self.model_id)
+        says_metric = getattr(config, "depth_estimation_type", None) == "metric"
+        if not says_metric and config.model_type not in METRIC_FAMILIES:
+            raise InputError(
+                f"{self.model_id}: this model does not give depth in metres. "
+                f"Name a metric one, such as {DEFAULT_DEPTH_MODEL}."
+            )
+        with loading(self.model_id):
+            network = AutoModelForDepthEstimation.from_pretrained(self.model_id, dtype=fast_dtype())
+        if config.model_type == "zoedepth":
+            adapt_zoedepth(network)
+        return network.to(best_device()).eval()

@@ -4,22 +4,29 @@ import csv
 import difflib
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ringmatch.errors import InputError
 
 MAX_ROWS = 1_000_000
-MAX_TITLE_ROWS = 20
+HEAD_ROWS = 200
+DELIMITERS = ",;\t|"
 EMPTY_CELLS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-UNITS = re.compile(r"_(m|deg|px|metres|degrees|pixels)$")
-FORMULA = re.compile(r"'*[\s]*[=+\-@\t\r\n]")
+UNIT = re.compile(r"_(m|deg|px|metres|degrees|pixels)$")
+OTHER_UNIT = re.compile(r"_(ft|feet|in|cm|mm|km|rad|radians|mag|magnetic)$")
+# Where a cell starts, also for a spreadsheet that splits at semicolons, and what starts a formula.
+CELL_START, FORMULA = r"(^|[;\t\r\n])", r"""(?=['" ]*[=+\-@\t\r])"""
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,' ])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?")
 
 
 def as_text(value: str) -> str:
     """A cell that no spreadsheet will run. `Row.text` gives the value back."""
-    return f"'{value}" if FORMULA.match(value) else value
+    return re.sub(CELL_START + FORMULA, r"\1'", value)
 
 
 @dataclass(frozen=True)
@@ -28,88 +35,134 @@ class Row:
 
     line: int
     cells: dict[str, str]
+    decimal_mark: str = "."
     fault: str | None = None
 
     def text(self, column: str) -> str | None:
-        cell = self.cells.get(column, "")
-        return (cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell) or None
+        return re.sub(f"{CELL_START}'{FORMULA}", r"\1", self.cells.get(column, "")) or None
 
     def number(self, column: str) -> float | None:
         """None if the cell is empty; a ValueError naming the column if it is not one number."""
         cell = self.text(column) or ""
         if cell.lower() in EMPTY_CELLS:
             return None
-        digits = re.sub(r"\s*(°|deg|m|px)$", "", cell.lstrip("'").replace("\N{MINUS SIGN}", "-"))
-        if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", digits):
+        digits = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").lstrip("'")
+        digits = re.sub(r"\s*(°|deg|m|px)$", "", digits)
+        if grouped := GROUPED.fullmatch(digits):
+            mark, rest = grouped["mark"], grouped["rest"] or ""
+            if mark in "' " or (rest and rest[0] != mark):
+                digits = digits.replace(mark, "")
+            elif mark != self.decimal_mark and not column.endswith(("lat", "lon", "deg")):
+                raise ValueError(
+                    f"{column} is {cell!r}, which is ambiguous; drop any thousands mark"
+                )
+        if not NUMBER.fullmatch(digits):
             raise ValueError(f"{column} is {cell!r}; write a plain number such as 1234.5")
         return float(digits.replace(",", "."))
 
 
 def read_table(
-    path: Path, columns: Collection[str], required: str, aliases: Mapping[str, str] | None = None
+    path: Path,
+    columns: Collection[str],
+    required: str,
+    aliases: Mapping[str, str] | None = None,
+    unclear: Mapping[str, str] | None = None,
 ) -> Iterator[Row]:
-    """The rows under the first line that names the `required` column.
+    """The rows under the header, which is the line that names the `required` column.
 
     Headers match `columns` in any case and spacing, with or without their unit, or through
-    `aliases`. Other columns are ignored, unless they look like a misspelling of a missing one.
+    `aliases`. Others are ignored, unless they resemble a missing column or `unclear` links them to one.
     """
-    spellings = {UNITS.sub("", column): column for column in columns}
+    spellings = {UNIT.sub("", column): column for column in columns}
     spellings |= {**(aliases or {}), **{column: column for column in columns}}
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            head = list(itertools.islice(file, MAX_TITLE_ROWS))
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            head = list(itertools.islice(file, HEAD_ROWS))
             skipped, delimiter = _find_header(path, head, spellings, required)
-            lines = itertools.chain(head[skipped:], file)
-            rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            header = _header(path, next(rows), spellings)
-            for line, cells in enumerate(rows, skipped + 2):
-                if line > MAX_ROWS + skipped + 1:
+            split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+            titles, *sample = split(head[skipped:])
+            names = _header(path, titles, spellings, unclear or {})
+            mark = _decimal_mark(sample, delimiter)
+            # Two blank lines end the file as a blank row, unless a quote was left open.
+            rows = split(itertools.chain(head[skipped:], file, "\n\n"))
+            for line, cells in enumerate(rows, skipped + 1):
+                if line > MAX_ROWS + HEAD_ROWS:
                     raise InputError(f"{path}: more than the limit of {MAX_ROWS:,} rows; split it")
-                cells = [cell.strip() for cell in cells]
-                if any(cells):
-                    known = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-                    fault = "more cells than columns; quote any cell that holds a separator"
-                    yield Row(line, known, fault if any(cells[len(header) :]) else None)
+                if cells != titles and (row := _row(line, cells, names, mark)):
+                    yield row
+            if cells:
+                raise InputError(f"{path}, row {line}: a quotation mark is never closed; close it")
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
-    except (UnicodeError, csv.Error):
-        raise InputError(f"{path}: not UTF-8 CSV text; save it as CSV UTF-8") from None
+        raise InputError(f"{path}: {(error.strerror or '').lower()}; check the path") from None
+    except csv.Error as error:
+        raise InputError(f"{path}: {error}; save it as CSV UTF-8") from None
 
 
-def _plain(header: str) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower().replace("meter", "metre")
-    return "_".join(re.findall(r"[^\W_]+", words.replace("°", " deg")))
+def _row(line: int, cells: list[str], names: list[str | None], decimal_mark: str) -> Row | None:
+    cells = [cell.strip() for cell in cells]
+    if not any(cells) or (cells[0].startswith("# ") and not any(cells[1:])):
+        return None
+    known = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    fault = None
+    if any(cells[len(names) :]):
+        fault = "more cells than columns; quote any cell that holds a separator"
+    elif any("\N{REPLACEMENT CHARACTER}" in cell for cell in known.values()):
+        fault = "the text is not UTF-8; save the file as CSV UTF-8"
+    return Row(line, known, decimal_mark, fault)
 
 
-def _column(header: str, spellings: dict[str, str]) -> str | None:
-    return spellings.get(_plain(header))
+def _decimal_mark(rows: list[list[str]], delimiter: str) -> str:
+    """What the numbers that cannot be read two ways use, or else the delimiter's usual partner."""
+    numbers = [cell.strip() for row in rows for cell in row if NUMBER.fullmatch(cell.strip())]
+    clear = "".join(number for number in numbers if not GROUPED.fullmatch(number))
+    if clear.count(",") == clear.count("."):
+        return "," if delimiter == ";" else "."
+    return max(",.", key=clear.count)
+
+
+def _plain(title: str) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower().replace("meter", "metre")
+    return "_".join(re.findall(r"[^\W_]+", words))
+
+
+def _column(title: str, spellings: dict[str, str]) -> str | None:
+    return spellings.get(_plain(title)) or spellings.get(UNIT.sub("", _plain(title)))
 
 
 def _find_header(
     path: Path, head: list[str], spellings: dict[str, str], required: str
 ) -> tuple[int, str]:
-    """The line and delimiter that name the most known columns."""
-    found = []
-    for (index, line), delimiter in itertools.product(enumerate(head), ",;\t|"):
+    """The first line, and the delimiter, that name the most known columns."""
+    best, most = None, 0
+    for (index, line), delimiter in itertools.product(enumerate(head), DELIMITERS):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         known = {_column(cell, spellings) for cell in cells} - {None}
-        if required in known:
-            found.append((-len(known), index, ",;\t|".index(delimiter), delimiter))
-    if not found:
-        raise InputError(f"{path}: no column named {required!r}; add a header row that has one")
-    _, index, _, delimiter = min(found)
-    return index, delimiter
+        if required in known and len(known) > most:
+            best, most = (index, delimiter), len(known)
+    if best is None:
+        raise InputError(f"{path}: no column named {required!r}; add one, and save as CSV UTF-8")
+    return best
 
 
-def _header(path: Path, cells: list[str], spellings: dict[str, str]) -> list[str | None]:
-    names = [_column(cell, spellings) for cell in cells]
-    missing = [spelling for spelling, column in spellings.items() if column not in names]
-    for cell, name in zip(cells, names, strict=True):
+def _header(
+    path: Path, titles: list[str], spellings: dict[str, str], unclear: Mapping[str, str]
+) -> list[str | None]:
+    plain = [_plain(title) for title in titles]
+    names = [_column(title, spellings) for title in titles]
+    # A column under its own name beats one under an alias.
+    names = [
+        None if name != own and name in plain else name
+        for name, own in zip(names, plain, strict=True)
+    ]
+    missing = {spelling: column for spelling, column in spellings.items() if column not in names}
+    for title, own, name in zip(titles, plain, names, strict=True):
         if name and names.count(name) > 1:
             raise InputError(f"{path}: two columns mean {name!r}; remove or rename one")
-        if not name and (close := difflib.get_close_matches(_plain(cell), missing, 1, 0.82)):
+        stem = unclear.get(own) or OTHER_UNIT.sub("", own)
+        alike = [spelling for spelling in missing if spelling[0] == stem[:1]]
+        if not name and (close := difflib.get_close_matches(stem, alike, 1, 0.82)):
             raise InputError(
-                f"{path}: unknown column {cell!r}; rename it {spellings[close[0]]!r}, or to "
-                "something unlike that to have it ignored"
+                f"{path}: unknown column {title!r}; if it holds {missing[close[0]]}, name it so, "
+                "and otherwise remove it"
             )
     return names

@@ -1,6 +1,7 @@
 """Aerial images, read by window onto a true-north grid of local metres."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +12,12 @@ from pyproj import CRS
 
 from ringmatch.errors import InputError
 from ringmatch.geo.frames import Box, Grid, LocalFrame, Number
+from ringmatch.geo.gdal import display_name, is_url, is_vrt_text
 from ringmatch.geo.georeference import Georeference, stated_placement
+from ringmatch.geo.mosaic import Mosaic
 from ringmatch.geo.raster import Raster
 from ringmatch.geo.resample import Source, resample
+from ringmatch.geo.xyz import open_tile_server
 
 MAX_METRES_PER_PIXEL = 5.0
 ONE_FRAME_M = 50_000
@@ -33,12 +37,12 @@ class Aerial:
     def to_pixels(self, east_m: Number, north_m: Number) -> tuple[Number, Number]:
         """The file's own pixels, from its top-left corner."""
         if self.frame is None:
-            return ~self.placement * (east_m, north_m)
+            return ~self.placement @ (east_m, north_m)
         return self.placement.to_pixels(*self.frame.to_lat_lon(east_m, north_m))
 
     def to_local(self, x_px: Number, y_px: Number) -> tuple[Number, Number]:
         if self.frame is None:
-            return self.placement * (x_px, y_px)
+            return self.placement @ (x_px, y_px)
         return self.frame.to_local(*self.placement.to_lat_lon(x_px, y_px))
 
     @cached_property
@@ -73,13 +77,14 @@ class Imagery:
     source: Source
     transform: Affine | None
     crs: CRS | None
+    stated_metres_per_pixel: float | None
     warnings: list[str]
 
     @property
     def georeference(self) -> Georeference | None:
         if self.transform is None or self.crs is None or self.crs.geodetic_crs is None:
             return None
-        return Georeference(self.transform, self.crs)
+        return Georeference(self.transform, self.crs, self.source.width)
 
     def centre(self, georeference: Georeference) -> tuple[float, float]:
         lat, lon = georeference.to_lat_lon(self.source.width / 2, self.source.height / 2)
@@ -89,8 +94,8 @@ class Imagery:
             )
         return lat, (lon + 180) % 360 - 180
 
-    def placed(self, metres_per_pixel: float | None, near: tuple[float, float] | None) -> Aerial:
-        georeference = self.georeference
+    def placed(self, near: tuple[float, float] | None) -> Aerial:
+        georeference, metres_per_pixel = self.georeference, self.stated_metres_per_pixel
         if georeference is None:
             placement = self._unanchored(metres_per_pixel)
             return Aerial(self.name, self.source, placement, None, self.warnings)
@@ -123,7 +128,7 @@ class Imagery:
             )
         else:
             raise InputError(f"{self.name}: has no georeference or scale; give --metres-per-pixel")
-        return Affine.scale(unit_m) * Affine(axes.a, axes.b, 0, axes.d, axes.e, 0)
+        return Affine.scale(unit_m) @ Affine(axes.a, axes.b, 0, axes.d, axes.e, 0)
 
 
 def _lattice(left: float, low: float, right: float, high: float) -> list[np.ndarray]:
@@ -132,11 +137,29 @@ def _lattice(left: float, low: float, right: float, high: float) -> list[np.ndar
     ]
 
 
-def open_imagery(source: str, crs: str | None = None) -> Imagery:
-    name = "the composed aerial image" if source.startswith("<") else source
-    raster = Raster(source, name)
+def open_imagery(
+    source: str,
+    metres_per_pixel: float | None = None,
+    crs: str | None = None,
+    near: tuple[float, float] | None = None,
+) -> Imagery:
+    name = display_name(source)
+    if metres_per_pixel is not None and not 0 < metres_per_pixel < math.inf:
+        raise InputError(
+            f"{name}: {metres_per_pixel:g} is no scale; give a positive --metres-per-pixel"
+        )
+    if is_url(source) and "{z}" in source:  # here the scale chooses the zoom
+        raster = Raster(source, open_tile_server(source, near, metres_per_pixel))
+        return Imagery(name, raster, *stated_placement(raster.dataset, name, None), None, [])
+    if not is_url(source) and not is_vrt_text(source) and os.path.isdir(source):  # noqa: PTH112
+        mosaic = Mosaic(Path(source), crs)
+        return Imagery(
+            name, mosaic, mosaic.transform, mosaic.crs, metres_per_pixel, mosaic.warnings
+        )
+    raster = Raster(source)
     warnings = ["the band tagged alpha is infrared, so it masks nothing"] * raster.infrared_as_alpha
-    return Imagery(name, raster, *stated_placement(raster.dataset, name, crs), warnings)
+    placement = stated_placement(raster.dataset, name, crs)
+    return Imagery(name, raster, *placement, metres_per_pixel, warnings)
 
 
 def check_resolution(aerial: Aerial) -> None:
@@ -154,6 +177,6 @@ def open_aerial(
     near: tuple[float, float] | None = None,
 ) -> Aerial:
     """Open a file, a folder of tiles, a URL or VRT text. `near` is a latitude and longitude."""
-    aerial = open_imagery(str(source), crs).placed(metres_per_pixel, near)
+    aerial = open_imagery(str(source), metres_per_pixel, crs, near).placed(near)
     check_resolution(aerial)
     return aerial

@@ -13,7 +13,7 @@ from rasterio.io import DatasetReader
 from rasterio.transform import from_gcps
 
 from ringmatch.errors import InputError
-from ringmatch.geo.frames import LocalFrame, Number
+from ringmatch.geo.frames import LocalFrame, Number, turn_deg
 
 MAX_CONTROL_ERROR_PX = 2.0
 
@@ -29,20 +29,22 @@ class Georeference:
 
     transform: Affine
     crs: CRS
+    width_px: int = 0
 
     @cached_property
     def _transformer(self) -> Transformer:
         return _from_wgs84(self.crs)
 
     def to_lat_lon(self, x_px: Number, y_px: Number) -> tuple[Number, Number]:
-        lon, lat = self._transformer.transform(*self.transform * (x_px, y_px), direction="INVERSE")
+        lon, lat = self._transformer.transform(*self.transform @ (x_px, y_px), direction="INVERSE")
         return lat, lon
 
     def to_pixels(self, lat: Number, lon: Number) -> tuple[Number, Number]:
         x, y = self._transformer.transform(lon, lat)
         if self.crs.is_geographic:  # a file may run past 180°, or count from 0 to 360
-            x = x + 360 * ((self.transform.c + 359 - x) // 360)
-        return ~self.transform * (x, y)
+            middle_lon = self.transform.c + self.transform.a * self.width_px / 2
+            x = middle_lon + turn_deg(middle_lon, x)
+        return ~self.transform @ (x, y)
 
     def pixel_size_m(self, x_px: float, y_px: float) -> tuple[float, float]:
         """A pixel's width and height on the ground, which a projection's units are not."""
@@ -51,13 +53,17 @@ class Georeference:
         return math.hypot(east_m[1], north_m[1]), math.hypot(east_m[2], north_m[2])
 
 
+@lru_cache(maxsize=16)
+def _crs_of(text: str) -> CRS:
+    """Cached, so that tiles in one system share one object."""
+    return CRS.from_user_input(text)
+
+
 def parse_crs(text: str, name: str) -> CRS:
     """An EPSG code, PROJ or WKT text, or the path of a file that holds one."""
     try:
         is_file = len(text) < 250 and Path(text).is_file()
-        return CRS.from_user_input(
-            Path(text).read_text("utf-8-sig", "replace") if is_file else text
-        )
+        return _crs_of(Path(text).read_text("utf-8-sig", "replace") if is_file else text)
     except ProjError:
         raise InputError(
             f"{name}: {text[:60]!r} is no coordinate system; give an EPSG code or a WKT file"
@@ -73,7 +79,7 @@ def stated_placement(
         points, own = dataset.gcps
         transform = from_gcps(points)
         if transform.is_degenerate or any(
-            math.dist(~transform * (point.x, point.y), (point.col, point.row))
+            math.dist(~transform @ (point.x, point.y), (point.col, point.row))
             > MAX_CONTROL_ERROR_PX
             for point in points
         ):
@@ -81,9 +87,8 @@ def stated_placement(
     if transform.is_identity or transform.is_degenerate:
         return None, None
     if crs or own:
-        return transform, parse_crs(crs, name) if crs else CRS.from_user_input(own)
-    for file in dataset.files[:1]:
-        for sidecar in (Path(file).with_suffix(suffix) for suffix in (".prj", ".PRJ")):
-            if sidecar.is_file():
-                return transform, parse_crs(str(sidecar), name)
+        return transform, parse_crs(crs, name) if crs else _crs_of(own.to_wkt())
+    for suffix in (".prj", ".PRJ") if Path(dataset.name).is_absolute() else ():
+        if (sidecar := Path(dataset.name).with_suffix(suffix)).is_file():
+            return transform, parse_crs(str(sidecar), name)
     return transform, None

@@ -48,14 +48,19 @@ def find_lens(path: Path, tags: Tags, size: tuple[int, int], fov_deg: float | No
             tags.warnings.append(f"{fov_deg:g}° is used, although the tags say {tagged.fov_deg:g}°")
         return _centred(fov_deg, aspect) if fov_deg >= 180 else Lens("perspective", fov_deg)
 
+    if tags.gpano("ProjectionType"):
+        if abs(aspect - 2) < 0.02:
+            return Lens("panorama", 360.0)
+        if not _wraps_around(path):
+            tags.warnings.append("it is not clear how much of the sphere this shows; give --fov")
+            return Lens("panorama", None)
+        tags.warnings.append("taken for 360° with the horizon in the middle; if not, give --fov")
+        return _centred(360.0, aspect)
     focal_mm = tags.focal_35mm()
     # Some phones shoot 2:1 through an ordinary lens, and drones tag their spheres with one.
     if abs(aspect - 2) < 0.02 and (not focal_mm or focal_mm < 12 or _wraps_around(path)):
         tags.warnings.append("taken for a 360° panorama from its 2:1 shape; if not, give --fov")
         return Lens("panorama", 360.0)
-    if tags.gpano("ProjectionType") == "equirectangular":
-        tags.warnings.append("taken for 360° with the horizon in the middle; if not, give --fov")
-        return _centred(360.0, aspect)
     elongation = max(aspect, 1 / aspect)
     if not focal_mm or elongation > 2.5:  # a sweep carries the focal length of one of its frames
         tags.warnings.append("the tags give no field of view; give --fov (360 for a panorama)")

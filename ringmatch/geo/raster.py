@@ -4,23 +4,27 @@ import threading
 from functools import cached_property
 
 import numpy as np
+from PIL import Image
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from ringmatch.geo.gdal import open_dataset, reading
 
-PATCH_PX = 128
 COLLAR_BLOCK_PX = 8
 COLLAR_NOISE = 3  # grey levels that JPEG adds to a flat collar
 COLLAR_FRINGE = 32
+DECODED_WHOLE_PX = 100_000_000
+# White levels in use, each with the share of it that a finished picture's highlights reach.
+WHITES = {1: 0.4, 255: 0.4, 1023: 0.6, 2047: 0.6, 4095: 0.6, 65535: 0.4}
 
 
 class Raster:
-    """A GDAL dataset, read by window. `name` is what messages call it."""
+    """A GDAL dataset, read by window."""
 
-    def __init__(self, source: str, name: str) -> None:
-        self.name = name
-        self.dataset = open_dataset(source, name)
+    def __init__(self, source: str, dataset: DatasetReader | None = None) -> None:
+        self._source = source
+        self.dataset = dataset or open_dataset(source)
         self.width: int = self.dataset.width
         self.height: int = self.dataset.height
         self._lock = threading.Lock()  # a GDAL dataset serves one thread at a time
@@ -31,27 +35,46 @@ class Raster:
         else:
             self._bands = [1, 2, 3] if self.dataset.count >= 3 else [1]
         self._paletted = self._roles[0] == ColorInterp.palette
+        self._decoded: dict[tuple[int, ...], np.ndarray] = {}
+        # These decode from their first row, whatever the window.
+        self._decodes_whole = (
+            self.dataset.driver in ("JPEG", "PNG", "WEBP")
+            and self.dataset.dtypes[0] == "uint8"
+            and not self._paletted
+            and self.width * self.height <= DECODED_WHOLE_PX
+        )
 
     def read(self, window: Window, step: int) -> tuple[np.ndarray, np.ndarray]:
         values, valid = self._read_declared(window, step)
         rgb = self._to_rgb(values)
-        for level in self._collar_levels:
+        for level in self.collar_levels:
             valid &= ~_flat_areas(rgb, level)
         return rgb, valid
 
-    def sample(self) -> list[Window]:
-        """Patches from corner to corner, so that judging a file costs the same at any size."""
-        width, height = min(PATCH_PX, self.width), min(PATCH_PX, self.height)
-        xs = np.unique(np.linspace(0, self.width - width, 5).astype(int)).tolist()
-        ys = np.unique(np.linspace(0, self.height - height, 5).astype(int)).tolist()
-        return [Window(x, y, width, height) for y in ys for x in xs]
+    def sample_values(self) -> np.ndarray:
+        """Valid raw values from all over the file. Zero may be an undeclared collar."""
+        read = [self._read_declared(patch) for patch in patches(self.width, self.height)]
+        values = np.concatenate([colours[valid].ravel() for colours, valid in read])
+        return values[np.isfinite(values) & (values != 0)]
 
     def _read_bands(self, bands: list[int], window: Window, step: int = 1) -> np.ndarray:
         """Rows x columns x bands."""
+        with self._lock:
+            if not self._decodes_whole:
+                return self._decode(bands, window, step)
+            if (key := tuple(bands)) not in self._decoded:
+                self._decoded[key] = self._decode(bands, Window(0, 0, self.width, self.height), 1)
+        values = self._decoded[key][window.toslices()]
+        if step == 1:
+            return values
+        image = Image.fromarray(values if len(bands) == 3 else values[..., 0])
+        return np.atleast_3d(image.reduce(step))
+
+    def _decode(self, bands: list[int], window: Window, step: int) -> np.ndarray:
         shape = (window.height // step, window.width // step, len(bands))
         values = np.empty(shape, self.dataset.dtypes[bands[0] - 1])
         blend = Resampling.nearest if self._paletted else Resampling.average
-        with self._lock, reading(self.dataset.name, self.name):
+        with reading(self._source):
             self.dataset.read(bands, values.transpose(2, 0, 1), window, resampling=blend)
         return values
 
@@ -68,7 +91,7 @@ class Raster:
         if self._alpha_band:
             valid &= self._read_bands([self._alpha_band], window, step)[..., 0] > 0
         if self.dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-            with self._lock, reading(self.dataset.name, self.name):
+            with self._lock, reading(self._source):
                 valid &= self.dataset.read_masks(1, out_shape=valid.shape, window=window) > 0
         return values, valid
 
@@ -101,34 +124,18 @@ class Raster:
         band = self._roles.index(ColorInterp.alpha) + 1 if tagged else self.dataset.count
         if self.dataset.driver in ("PNG", "WEBP", "WMS", "MBTiles"):
             return band
-        values = np.array([self._read_bands([band], patch) for patch in self.sample()])
+        sample = patches(self.width, self.height)
+        values = np.array([self._read_bands([band], patch) for patch in sample])
         shown = values[values != 0]
         return band if (np.mean(shown == shown.max()) > 0.7 if shown.size else tagged) else None
 
     @cached_property
     def levels(self) -> tuple[float, float]:
         """The values shown as black and white, the same for every window."""
-        patches = [self._read_declared(patch) for patch in self.sample()]
-        values = np.concatenate([colours[valid].ravel() for colours, valid in patches])
-        values = values[np.isfinite(values) & (values != 0)]  # zero may be an undeclared collar
-        if not values.size:
-            return 0.0, 1.0 if values.dtype.kind == "f" else float(np.iinfo(values.dtype).max)
-        low, high = np.percentile(values, [0.5, 99.9]).tolist()
-        # A picture that already fills a bit depth keeps its tones; raw counts are stretched.
-        for white, share in (
-            (1, 0.4),
-            (255, 0.4),
-            (1023, 0.6),
-            (2047, 0.6),
-            (4095, 0.6),
-            (65535, 0.4),
-        ):
-            if share * white <= high <= white and 0 <= low < high / 2:
-                return 0.0, float(white)
-        return (low, high) if high > low else (high - 1, high + 1)
+        return tone_range(self.sample_values())
 
     @cached_property
-    def _collar_levels(self) -> list[int]:
+    def collar_levels(self) -> list[int]:
         """Black or white, if it fills a corner of the file and no mask says so."""
         if self.dataset.driver in ("WMS", "MBTiles"):
             return []
@@ -144,6 +151,25 @@ class Raster:
                     if valid.all() and _near(rgb, level, COLLAR_NOISE).all()
                 }
         return sorted(levels)
+
+
+def patches(width: int, height: int, count: int = 5, side_px: int = 128) -> list[Window]:
+    """A lattice of windows from corner to corner, to judge a file at a cost that ignores its size."""
+    size = min(side_px, width), min(side_px, height)
+    xs = np.unique(np.linspace(0, width - size[0], count).astype(int)).tolist()
+    ys = np.unique(np.linspace(0, height - size[1], count).astype(int)).tolist()
+    return [Window(x, y, *size) for y in ys for x in xs]
+
+
+def tone_range(values: np.ndarray) -> tuple[float, float]:
+    """Black and white. A picture that fills a bit depth keeps its tones; raw counts are stretched."""
+    if not values.size:
+        return 0.0, 1.0 if values.dtype.kind == "f" else float(np.iinfo(values.dtype).max)
+    low, high = np.percentile(values, [0.5, 99.9]).tolist()
+    for white, share in WHITES.items():
+        if share * white <= high <= white and 0 <= low < high / 2:
+            return 0.0, float(white)
+    return (low, high) if high > low else (high - 1, high + 1)
 
 
 def _any_band(flags: np.ndarray) -> np.ndarray:

@@ -76,8 +76,8 @@ def _draw(
     if not inside.any():
         return None
     step = min(step, source.width, source.height)
-    affine = Affine.scale(1 / step) * affine
-    corners = np.array(affine * (PROBES * np.array(size)[:, None]))
+    affine = Affine.scale(1 / step) @ affine
+    corners = np.array(affine @ (PROBES * np.array(size)[:, None]))
     # The filters reach this far beyond what they draw.
     margin = 4 * max(1, math.hypot(affine.a, affine.b), math.hypot(affine.d, affine.e))
     start = np.floor(corners.min(axis=1) - margin).astype(int)
@@ -88,7 +88,7 @@ def _draw(
         Window(*(first * step).tolist(), *((last - first) * step).tolist()), step
     )
 
-    affine = Affine.translation(*-start) * affine
+    affine = Affine.translation(*-start) @ affine
     overhang = [(first[axis] - start[axis], stop[axis] - last[axis]) for axis in (1, 0)]
     if np.any(overhang):
         rgb, valid = np.pad(rgb, [*overhang, (0, 0)], "edge"), np.pad(valid, overhang, "edge")
@@ -101,17 +101,14 @@ def _inside(source: Source, affine: Affine, size: tuple[int, int]) -> np.ndarray
     """Which output pixels have their centre on the source."""
     inside = np.ones(size[::-1], bool)
     x, y = np.arange(size[0]) + 0.5, np.arange(size[1])[:, None] + 0.5
-    for (per_x, per_y, offset), extent in zip(
-        affine_rows(affine), (source.width, source.height), strict=True
+    for (per_x, per_y, offset), extent in (
+        (affine[:3], source.width),
+        (affine[3:6], source.height),
     ):
         along, down = per_x * x + offset, per_y * y
         if along.min() + down.min() < 0 or along.max() + down.max() > extent:
             inside &= (along >= -1e-6 - down) & (along <= extent + 1e-6 - down)
     return inside
-
-
-def affine_rows(affine: Affine) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    return affine[:3], affine[3:6]
 
 
 def _warp(array: np.ndarray, affine: Affine, size: tuple[int, int]) -> np.ndarray:
@@ -124,6 +121,6 @@ def _warp(array: np.ndarray, affine: Affine, size: tuple[int, int]) -> np.ndarra
     # Pillow's warp does not filter, so the image is first brought to the output's resolution.
     width = max(1, round(image.width / math.hypot(affine.a, affine.b)))
     height = max(1, round(image.height / math.hypot(affine.d, affine.e)))
-    affine = Affine.scale(width / image.width, height / image.height) * affine
+    affine = Affine.scale(width / image.width, height / image.height) @ affine
     image = image.resize((width, height), bicubic)
     return np.asarray(image.transform(size, Image.Transform.AFFINE, affine[:6], bicubic))

@@ -82,15 +82,15 @@ class Tags:
     def gpano(self, name: str) -> str | None:
         return self.xmp.get(f"{{{GPANO}}}{name}")
 
-    def _in_xmp(self, name: str) -> str | None:
+    def in_xmp(self, name: str) -> str | None:
         return self.xmp.get(f"{{{XMP_EXIF}}}{name}") or self.xmp.get(f"{{{XMP_EXIF_EX}}}{name}")
 
     def _gps_tag(self, tag: GPS) -> Any:
-        return self.gps[tag] if tag in self.gps else self._in_xmp(tag.name)
+        return self.gps[tag] if tag in self.gps else self.in_xmp(tag.name)
 
     def position(self) -> tuple[float, float] | None:
         """Latitude and longitude. Cameras write 0, 0 when they have no fix."""
-        for read in (self.gps.get, lambda tag: self._in_xmp(tag.name)):
+        for read in (self.gps.get, lambda tag: self.in_xmp(tag.name)):
             lat = degrees(read(GPS.GPSLatitude), read(GPS.GPSLatitudeRef))
             lon = degrees(read(GPS.GPSLongitude), read(GPS.GPSLongitudeRef))
             if lat is None or lon is None:

@@ -1,0 +1,119 @@
+"""A vision-language model behind an OpenAI-compatible API."""
+
+import base64
+import io
+import json
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from PIL import Image
+
+from ringmatch.data.cache import content_key, read_entry, write_entry
+from ringmatch.models.lvlm.api import ChatApi, Completion, Json, Logprob
+from ringmatch.models.lvlm.base import Choice, Reply
+from ringmatch.prompts.answers import read_choice
+from ringmatch.prompts.render import Prompt, Role
+
+REPLY_FORMAT = "reply-1"
+MIN_PROBABILITY = 1e-4
+
+
+class RemoteLvlm:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.api = ChatApi(name.removeprefix("openai:"))
+
+    @property
+    def revision(self) -> str:
+        return self.api.model
+
+    def default_prompt(self, role: Role) -> str:
+        return "paper"
+
+    def choose(self, prompts: Sequence[Prompt], letters: str) -> list[Choice]:
+        optional = {"temperature": 0, "logprobs": True, "top_logprobs": 5}
+        completions = self._complete(prompts, optional, ["choice"])
+        return [_choice(completion, letters) for completion in completions]
+
+    def sample(self, prompts: Sequence[Prompt], count: int, seed: int) -> list[list[Reply]]:
+        """One request a sample: servers ignore or reject `n`, and some reject `seed`."""
+        draws = [f"{seed}.{index}" for index in range(count)]
+        replies = [_reply(each) for each in self._complete(prompts, {"temperature": 1}, draws)]
+        return [replies[start : start + count] for start in range(0, len(replies), count)]
+
+    def _complete(
+        self, prompts: Sequence[Prompt], optional: Json, draws: list[str]
+    ) -> list[Completion]:
+        """Each prompt once for each draw, which names its place in the cache."""
+        failures: list[Completion] = []
+
+        def complete(messages: list[Json], draw: str) -> Completion:
+            request = [self.api.model, self.api.limits.max_tokens, messages, optional, draw]
+            key = content_key(REPLY_FORMAT, self.api.base_url, json.dumps(request))
+            if stored := read_entry(key):
+                return Completion.model_validate_json(stored)
+            if failures:  # the rest would sit through the same retries
+                return failures[0]
+            completion = self.api.complete(messages, optional)
+            if completion.outcome == "answered":
+                write_entry(key, completion.model_dump_json().encode())
+            elif completion.outcome == "failed":
+                failures.append(completion)
+            return completion
+
+        chats = [[user_message(prompt)] for prompt in prompts]
+        with ThreadPoolExecutor(self.api.limits.concurrency) as pool:
+            jobs = [(messages, draw) for messages in chats for draw in draws]
+            return list(pool.map(lambda job: complete(*job), jobs))
+
+
+def user_message(prompt: Prompt) -> Json:
+    content = [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": _data_url(part)}}
+        for part in prompt.parts
+    ]
+    return {"role": "user", "content": content}
+
+
+def _data_url(image: Image.Image) -> str:
+    content = io.BytesIO()
+    image.save(content, "JPEG", quality=92, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _reply(completion: Completion) -> Reply:
+    if completion.cut_off:  # its last number may be missing digits
+        return Reply("malformed", "the answer was cut off", completion.tokens)
+    text = completion.message.content or completion.problem
+    return Reply(completion.outcome, text, completion.tokens)
+
+
+def _choice(completion: Completion, letters: str) -> Choice:
+    if completion.outcome != "answered":
+        return Choice(completion.outcome, completion.problem, completion.tokens)
+    text = completion.message.content or ""
+    found = read_choice(text, letters)
+    if found is None:
+        return Choice("malformed", f"no single choice in {text[:80]!r}", completion.tokens)
+    index, reason = found
+    probabilities = _probabilities(completion.logprobs, letters, index)
+    return Choice("answered", reason, completion.tokens, index, probabilities)
+
+
+def _probabilities(logprobs: list[Logprob], letters: str, chosen: int) -> list[float] | None:
+    """Only from a letter that opens the answer: one after the reasoning is a foregone conclusion."""
+    first = next((entry for entry in logprobs if entry.token.strip(" \n*")), None)
+    if first is None or first.token.strip(" \n*") != letters[chosen]:
+        return None
+    listed = {entry.token: math.exp(min(entry.logprob, 0)) for entry in first.top_logprobs or []}
+    if len(listed) < 2 or first.token not in listed:
+        return None
+    masses = [
+        sum(mass for token, mass in listed.items() if token.strip(" \n*") == letter)
+        for letter in letters
+    ]
+    masses = [max(mass or min(listed.values()), MIN_PROBABILITY) for mass in masses]
+    return [mass / sum(masses) for mass in masses] if math.isfinite(sum(masses)) else None

@@ -1,0 +1,50 @@
+"""How answers are written and read. What is not clearly one answer is None, never a guess."""
+
+import re
+
+POINT_SCALE = 1000
+NUMBER = r"(-?\d{1,6}(?:\.\d+)?)"
+THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+MAX_READ_CHARACTERS = 4000
+
+
+def read_choice(text: str, letters: str) -> tuple[int, str] | None:
+    """The index of the letter chosen, and whatever else was said."""
+    text = _visible(text)
+    # "A" is also an article, so a letter must end its clause or be followed by "is" or "because".
+    letter = rf"(?:(?i:candidate|option|place) )?\(?([{letters}])"
+    ending = r"""(?=[ \t]*(?:$|[\n.,:;!)"'}\u2013\u2014]|- )| (?:is|because)\b)"""
+    stated = rf"""(?i:answer|choice)(?: is)?["':\s]+{letter}{ending}"""
+    for pattern in (stated, rf"\A{letter}{ending}"):
+        found = list(re.finditer(pattern, text))
+        if len({match[1] for match in found}) > 1:
+            return None
+        if found:
+            leads = found[0].start() == 0 and not text[found[0].end() :].startswith(" is")
+            rest = text[found[0].end() :].lstrip(" \n.,:;!)-\u2013\u2014") if leads else text
+            return letters.index(found[0][1]), rest.removeprefix("Reason:").strip()
+    return None
+
+
+def write_point(x_share: float, y_share: float) -> str:
+    """Three digits each, so that a digit's place in the answer fixes its worth."""
+    x, y = (min(round(share * POINT_SCALE), POINT_SCALE - 1) for share in (x_share, y_share))
+    return f"[{x:03}, {y:03}]"
+
+
+def read_point(text: str) -> tuple[float, float] | None:
+    """Shares of the image's width and height, from `[x, y]` or from values named x and y."""
+    text = _visible(text)
+    points = set(re.findall(rf"[\[(]\s*{NUMBER}\s*,\s*{NUMBER}\s*[\])]", text))
+    named = [re.findall(rf"""\b{axis}["']?\s*[:=]\s*{NUMBER}""", text) for axis in "xy"]
+    if not points and len(named[0]) == len(named[1]):
+        points = set(zip(*named, strict=True))
+    if len(points) != 1:
+        return None
+    x, y = points.pop()
+    return float(x) / POINT_SCALE, float(y) / POINT_SCALE
+
+
+def _visible(text: str) -> str:
+    """Without a reasoning model's thoughts, or Markdown's emphasis."""
+    return re.sub(r"[*`#]", "", THOUGHTS.sub("", text)).strip()[:MAX_READ_CHARACTERS]

@@ -1,0 +1,85 @@
+"""The one renderer of prompts, for training, evaluation and inference.
+
+A prompt is a Jinja template. An expression that gives an image puts that image in its place.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+from PIL import Image
+
+from ringmatch.errors import InputError
+
+Role = Literal["verifier", "sampler"]
+PACKAGED = Path(__file__).parent / "templates"
+IMAGE_MARK = "\N{OBJECT REPLACEMENT CHARACTER}"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One user turn."""
+
+    parts: tuple[str | Image.Image, ...]
+
+    @property
+    def images(self) -> list[Image.Image]:
+        return [part for part in self.parts if isinstance(part, Image.Image)]
+
+
+@dataclass(frozen=True)
+class Template:
+    path: Path
+    source: str
+
+    @classmethod
+    def load(cls, role: Role, prompt: str | Path) -> Self:
+        """`prompt` is "paper", "compact" or a file."""
+        packaged = str(prompt) in ("paper", "compact")
+        path = PACKAGED / f"{role}-{prompt}.jinja" if packaged else Path(prompt)
+        try:
+            return cls(path, path.read_text("utf-8-sig"))
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"{path}: the prompt cannot be read ({error}). "
+                "Give `paper`, `compact` or a UTF-8 template file."
+            ) from error
+
+    @property
+    def hash(self) -> str:
+        return hashlib.sha256(self.source.encode()).hexdigest()[:12]
+
+    def render(self, **variables: object) -> Prompt:
+        images: list[Image.Image] = []
+        try:
+            texts = self._compiled.render(variables, _images=images).split(IMAGE_MARK)
+            pairs = zip(texts, [*images, ""], strict=True)
+            return Prompt(tuple(part for pair in pairs for part in pair if part != ""))
+        except InputError:
+            raise
+        except (jinja2.TemplateError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.path}: the prompt cannot be rendered ({error}). "
+                f"Correct it; it may use {', '.join(variables)}."
+            ) from error
+
+    @cached_property
+    def _compiled(self) -> jinja2.Template:
+        # Sandboxed, since a template may come with someone else's adapter.
+        return SandboxedEnvironment(
+            undefined=jinja2.StrictUndefined, finalize=_place, trim_blocks=True, lstrip_blocks=True
+        ).from_string(self.source)
+
+
+@jinja2.pass_context
+def _place(context: jinja2.runtime.Context, value: object) -> object:
+    if isinstance(value, Image.Image):
+        context["_images"].append(value)
+        return IMAGE_MARK
+    if callable(value) and not isinstance(value, jinja2.Undefined):
+        raise TypeError("an image needs its size in pixels, as in photo(512)")
+    return value

@@ -15,6 +15,9 @@ def build_town(
     change: Annotated[
         float, Option(min=0, max=1, help="How much differs between aerial and street views.")
     ] = 0.3,
+    street_map: Annotated[
+        Path | None, Option("--map", help="Take streets and footprints from this map.")
+    ] = None,
     region: Annotated[
         Literal["aerial", "map", "both"], Option(help="What the manifest searches in.")
     ] = "aerial",
@@ -37,6 +40,7 @@ def build_town(
         cases=cases,
         side_m=side,
         change=change,
+        street_map=street_map and street_map.resolve(),
         region=region,
         camera=camera,
         width_px=width,

@@ -29,6 +29,7 @@ class TownSettings(Record):
     cases: int = 20
     side_m: float = 200
     change: float = 0.3
+    street_map: Path | None = None
     region: Literal["aerial", "map", "both"] = "aerial"
     camera: Literal["panorama", "perspective"] = "panorama"
     width_px: int = 1024
@@ -54,7 +55,7 @@ def exact_ring(photo: Path) -> Ring | None:
 
 
 def _claim(folder: Path, manifest: Path, settings: TownSettings) -> None:
-    record, text = folder / SETTINGS_FILE, settings.model_dump_json(indent=1)
+    record, text = folder / SETTINGS_FILE, settings.model_dump_json(indent=1, exclude_none=True)
     if record.exists() and record.read_text() != text:
         raise InputError(f"{record}: these towns have other settings. Give another --out folder.")
     if manifest.exists() and not record.exists():
@@ -75,7 +76,7 @@ def _write_once(path: Path, write: Callable[[Path], object]) -> None:
 
 
 def _build_town(folder: Path, seed: int, settings: TownSettings) -> Iterator[Case]:
-    town = Town(seed, settings.side_m, settings.change)
+    town = Town(seed, settings.side_m, settings.change, settings.street_map)
     place = f"synthetic-town-{seed}"
     aerial, street_map = folder / place / "aerial.tif", folder / place / "map.geojson"
     _write_once(street_map, town.write_map)

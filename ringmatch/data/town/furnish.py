@@ -19,6 +19,12 @@ CAR_SPACE_M = 5.8
 MOVED_CARS, CHANGED_TREES, REBUILT_LOTS = 1.0, 0.4, 0.2
 
 
+def _keyholed(polygon: shapely.Polygon) -> np.ndarray:
+    """One outline that visits each hole from its first corner, so that filling spares the holes."""
+    rings = [shapely.get_coordinates(ring) @ [1, 1j] for ring in shapely.get_rings(polygon)]
+    return np.concatenate([np.r_[ring, rings[0][0]] for ring in rings])
+
+
 class Furnisher:
     """Furnishes a plan. One seed gives one town, but for the share of things that `change`."""
 
@@ -134,11 +140,13 @@ class Furnisher:
         layers += [(-0.25, paving, PAVING), (-self.style.pavement_m, *yard)]
         for outset_m, colour, grain in layers:
             for part in polygons(block.buffer(outset_m)):
-                self._lay(corners(part), colour, grain)
+                self._lay(_keyholed(part), colour, grain)
         self._plant(block.buffer(-self.style.pavement_m - 1), 130 if yard[1] == GRASS else 500)
 
     def _park(self, park: shapely.Polygon) -> None:
-        self._lay(corners(park), vary(self.rng, LAWNS[self.scenery.light.season]), GRASS)
+        self._lay(_keyholed(park), vary(self.rng, LAWNS[self.scenery.light.season]), GRASS)
+        if park.area < 0.9 * park.convex_hull.area or park.area < 400:
+            return
         middle, gravel = complex(*park.point_on_surface().coords[0]), (190, 174, 144)
         for gate in self.rng.choice(corners(park), 5):
             path = rectangle((gate + middle) / 2, np.sign(gate - middle), abs(gate - middle), 2.2)
@@ -146,7 +154,7 @@ class Furnisher:
         self._lay(middle + 5 * DISC, gravel, PAVING)
 
     def _car_park(self, lot: shapely.Polygon) -> None:
-        self._lay(corners(lot), vary(self.rng, self.style.asphalt, 0.12))
+        self._lay(_keyholed(lot), vary(self.rng, self.style.asphalt, 0.12))
         start, end, _, back = corners(lot.oriented_envelope)
         direction = np.sign(end - start)
         for depth_m in np.arange(2.8, abs(back - start) - 2.4, 11):

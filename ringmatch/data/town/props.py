@@ -90,7 +90,7 @@ def add_car(scenery: Scenery, seed: int, centre: complex, direction: complex) ->
     scenery.add_prism(centre + direction * CAR_BODY, 0.92 * size, paint, paint, Facade.CAR)
     cabin = rectangle(centre - 0.35 * direction, direction, 3.0, 1.66)
     top = rectangle(centre - 0.5 * direction, direction, 1.7, 1.34)
-    scenery.walls.append(Outline(cabin, 0.92 * size, paint))
+    scenery.walls.append(Outline(cabin, 0.92 * size, paint, Facade.RAISED))
     scenery.add_slopes(cabin, top, (0.92 * size, 1.42 * size), style.GLASS)
     scenery.roofs.append(Outline(top, 1.47 * size, paint))
 

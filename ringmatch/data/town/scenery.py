@@ -31,6 +31,7 @@ class Facade(IntEnum):
     OFFICES = 4
     CAR = 5
     HEDGE = 6
+    RAISED = 7  # plain, and not standing on the ground
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class Scenery:
         roof is drawn as the inside of its own outline.
         """
         far = _edges(self.roofs, self.roof_colours)
+        far["facade"] = Facade.RAISED
         swapped = ["end", "start", "end_height_m", "start_height_m", "colour", "facade"]
         return np.concatenate([self.wall_panels, far[swapped].astype(PANEL)])
 

@@ -96,7 +96,8 @@ class Shot:
         columns = np.arange(len(self.rays))[:, None]
         hit = skyline.searchsorted(4 * columns + np.arctan(self.slopes[:, ::-1]))[:, ::-1]
         found = np.r_[column, -1][hit] == columns
-        self.solid = found & (np.r_[range_m, np.inf][hit] < self.ranges_m)
+        foot_m = np.where(panels["facade"] == Facade.RAISED, 0, range_m)
+        self.solid = found & (np.r_[foot_m, np.inf][hit] < self.ranges_m)
         hit = hit[self.solid]
         self.ranges_m[self.solid] = ranges_m = range_m.astype(np.float32)[hit]
         up_m = self.height_m + self.slopes[self.solid] * ranges_m

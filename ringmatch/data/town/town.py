@@ -14,10 +14,11 @@ from rasterio.windows import Window
 from ringmatch.data.records import Pose
 from ringmatch.data.town.furnish import Furnisher
 from ringmatch.data.town.overhead import render_overhead
-from ringmatch.data.town.plan import Plan, generate_plan
+from ringmatch.data.town.plan import generate_plan
 from ringmatch.data.town.scenery import Scenery
 from ringmatch.data.town.street import Lens, Shot
 from ringmatch.data.town.style import KINDS, SEASONS, Light, Style, pick
+from ringmatch.data.town.traced import trace_plan
 from ringmatch.errors import InputError
 from ringmatch.geo.frames import Box, Grid, LocalFrame
 from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M, Ring
@@ -30,12 +31,19 @@ LENS_BLUR = ImageFilter.GaussianBlur(0.5)
 
 
 class Town:
-    """A square region `side_m` wide about the origin of `frame`, which lies in the open Atlantic.
+    """A square region `side_m` wide about the origin of `frame`.
 
+    A generated plan lies in the open Atlantic; one traced from `street_map` stays where it is.
     `change`, from 0 to 1, is how much differs between the aerial image and the street views.
     """
 
-    def __init__(self, seed: int = 0, side_m: float = 400, change: float = 0.3) -> None:
+    def __init__(
+        self,
+        seed: int = 0,
+        side_m: float = 400,
+        change: float = 0.3,
+        street_map: Path | None = None,
+    ) -> None:
         self.seed, self.change = seed, change
         rng = np.random.default_rng(seed)
         self.box = Box.about(0, 0, side_m / 2)
@@ -44,7 +52,11 @@ class Town:
         self.aerial_light = Light.draw(rng, pick(rng, SEASONS))
         season = pick(rng, SEASONS) if rng.random() < change else self.aerial_light.season
         self.street_light = Light.draw(rng, season) if change else self.aerial_light
-        self.plan: Plan = generate_plan(rng, self.box.padded(OUTSKIRTS_M), self.style)
+        built = self.box.padded(OUTSKIRTS_M)
+        if street_map:
+            self.frame, self.plan = trace_plan(rng, street_map, self.box, built)
+        else:
+            self.plan = generate_plan(rng, built, self.style)
 
     @cached_property
     def _from_above(self) -> Scenery:
@@ -132,7 +144,10 @@ class Town:
         plan = self.plan
         tagged: list[tuple[Any, dict[str, str]]] = [
             *((street.line, {"highway": street.highway}) for street in plan.streets),
-            *((lot.footprint, {"building": "yes"}) for lot in plan.buildings),
+            *(
+                (lot.footprint, {"building": "yes", "building:levels": str(lot.floors)})
+                for lot in plan.buildings
+            ),
             *((park, {"leisure": "park"}) for park in plan.parks),
             *((car_park, {"amenity": "parking"}) for car_park in plan.car_parks),
             *(

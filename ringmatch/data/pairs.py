@@ -16,6 +16,7 @@ from PIL import Image
 from pydantic import Field, ValidationError
 
 from ringmatch.data.evidence import CandidateEvidence, Evidence
+from ringmatch.data.files import replacing, writing
 from ringmatch.data.records import Record
 from ringmatch.errors import InputError
 from ringmatch.geo.ring import Ring
@@ -128,7 +129,8 @@ class PairFolder:
         else:
             item.convert("RGB").save(content, "JPEG", quality=JPEG_QUALITY, subsampling=0)
         name = _digest(content.getvalue()) + (".npy" if isinstance(item, Ring) else ".jpg")
-        _write(self.path / "files" / name, content.getvalue())
+        if not (self.path / "files" / name).exists():
+            _write(self.path / "files" / name, content.getvalue())
         return name
 
     def _case_path(self, case_id: str) -> Path:
@@ -152,15 +154,10 @@ def _digest(content: bytes) -> str:
 
 
 def _write(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(".partial")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"{path.parent}: cannot write there ({error.strerror}). Name another folder."
-        ) from error
+    with replacing(path, binary=True) as file:
+        file.write(content)
 
 
 def _read(path: Path, kind: type[Stored]) -> Stored:

@@ -9,8 +9,8 @@ from scipy.special import softmax
 from ringmatch.data.evidence import Evidence, EvidenceKind
 from ringmatch.data.records import Verdict
 from ringmatch.models.lvlm import Choice, Lvlm, load_lvlm
-from ringmatch.prompts.render import Prompt, Template
-from ringmatch.tools.sheets import rotations, verifier_prompt
+from ringmatch.prompts.render import Template
+from ringmatch.tools.sheets import rotations, verifier_prompts
 
 NATS_PER_CORRELATION = 3.0
 VOTE_ODDS = (
@@ -54,14 +54,10 @@ class LvlmVerifier:
     def revision(self) -> str:
         return self.model.revision
 
-    def prompts(self, evidence: Evidence) -> list[Prompt]:
-        orders = rotations(len(evidence.candidates))
-        return [verifier_prompt(self.template, evidence, self.kind, order) for order in orders]
-
     def verify(self, evidence: Evidence) -> Verdict:
         count = len(evidence.candidates)
         try:
-            prompts = self.prompts(evidence)
+            prompts = verifier_prompts(self.template, evidence, self.kind)
             choices = self.model.choose(prompts, ascii_uppercase[:count])
         except (RuntimeError, MemoryError) as error:  # as when a device's memory runs out
             problem = str(error).partition("\n")[0] or type(error).__name__

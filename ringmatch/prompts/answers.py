@@ -11,18 +11,20 @@ MAX_READ_CHARACTERS = 4000
 def read_choice(text: str, letters: str) -> tuple[int, str] | None:
     """The index of the letter chosen, and whatever else was said."""
     text = _visible(text)
-    # "A" is also an article, so a letter must end its clause or be followed by "is" or "because".
+    # "A" is also an article, so a letter must end its clause or be given as the winner.
     letter = rf"(?:(?i:candidate|option|place) )?\(?([{letters}])"
-    ending = r"""(?=[ \t]*(?:$|[\n.,:;!)"'}\u2013\u2014]|- )| (?:is|because)\b)"""
+    wins = r" (?:because|is (?:the |a )?(?:better|best|correct|more likely))\b"
+    ending = rf"""(?=[ \t]*(?:$|[\n.,:;!)"'}}\u2013\u2014]|- )|{wins})"""
     stated = rf"""(?i:answer|choice)(?: is)?["':\s]+{letter}{ending}"""
-    for pattern in (stated, rf"\A{letter}{ending}"):
+    for pattern in (stated, rf"(?m)^{letter}{ending}"):
         found = list(re.finditer(pattern, text))
-        if len({match[1] for match in found}) > 1:
-            return None
+        if len({match[1] for match in found}) == 1:
+            rest = text[found[0].end() :]
+            leads = found[0].start() == 0 and not rest.startswith(" is")
+            reason = rest.lstrip(" \n.,:;!)-\u2013\u2014") if leads else text
+            return letters.index(found[0][1]), reason.removeprefix("Reason:").strip()
         if found:
-            leads = found[0].start() == 0 and not text[found[0].end() :].startswith(" is")
-            rest = text[found[0].end() :].lstrip(" \n.,:;!)-\u2013\u2014") if leads else text
-            return letters.index(found[0][1]), rest.removeprefix("Reason:").strip()
+            break
     return None
 
 
@@ -41,8 +43,10 @@ def read_point(text: str) -> tuple[float, float] | None:
         points = set(zip(*named, strict=True))
     if len(points) != 1:
         return None
-    x, y = points.pop()
-    return float(x) / POINT_SCALE, float(y) / POINT_SCALE
+    x, y = (float(each) for each in points.pop())
+    if max(x, y) <= 1 and (x % 1 or y % 1):  # meant as shares, or as the very corner?
+        return None
+    return x / POINT_SCALE, y / POINT_SCALE
 
 
 def _visible(text: str) -> str:

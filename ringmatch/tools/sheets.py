@@ -5,6 +5,7 @@ Templates call these methods with a size in pixels, so only what a prompt uses i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from string import ascii_uppercase
 
 from PIL import Image, ImageDraw, ImageFont
@@ -19,23 +20,25 @@ MARK_COLOUR = "#ff1f3d"
 OVERHEAD_SIDE_M = 32.0
 
 
-def verifier_prompt(
-    template: Template, evidence: Evidence, kind: EvidenceKind, order: Sequence[int]
-) -> Prompt:
-    """The candidates in this order, lettered from A. Evidence of another kind is withheld."""
-    sheet = Sheet(evidence, kind)
-    candidates = [
-        CandidateSheet(sheet, evidence.candidates[index], letter)
-        for index, letter in zip(order, ascii_uppercase, strict=False)
-    ]
-    pictures = {"photo": sheet.photo, "region": lambda side_px: sheet.region(side_px, candidates)}
-    return template.render(
-        candidates=candidates,
-        visual=sheet.visual,
-        rings=sheet.rings,
-        patch_side_m=round(PATCH_SIDE_M),
-        **(pictures if sheet.visual else {}),
-    )
+def verifier_prompts(template: Template, evidence: Evidence, kind: EvidenceKind) -> list[Prompt]:
+    """One for each of the `rotations`, lettered from A. Evidence of another kind is withheld."""
+    sheet, prompts = Sheet(evidence, kind), []
+    for order in rotations(len(evidence.candidates)):
+        candidates = [
+            CandidateSheet(sheet, evidence.candidates[index], ascii_uppercase[position])
+            for position, index in enumerate(order)
+        ]
+        pictures = {"photo": sheet.photo, "region": partial(sheet.region, candidates)}
+        prompts.append(
+            template.render(
+                candidates=candidates,
+                visual=sheet.visual,
+                rings=sheet.rings,
+                patch_side_m=round(PATCH_SIDE_M),
+                **(pictures if sheet.visual else {}),
+            )
+        )
+    return prompts
 
 
 def rotations(count: int) -> list[list[int]]:
@@ -59,7 +62,7 @@ class Sheet:
     def photo(self, side_px: int) -> Image.Image:
         return _fitted(self._evidence.photo, side_px)
 
-    def region(self, side_px: int, candidates: Sequence["CandidateSheet"]) -> Image.Image:
+    def region(self, candidates: Sequence["CandidateSheet"], side_px: int) -> Image.Image:
         image = _fitted(self._evidence.region, side_px)
         scale, draw = image.width / self._evidence.region.width, ImageDraw.Draw(image)
         for candidate in candidates:

@@ -38,13 +38,12 @@ class Encoder:
         self.reuses_features = network._supports_mm_encoder_outputs()
 
     def encode(self, prompt: Prompt, answer: str = "") -> Encoded:
-        """The prompt up to where the model answers, followed by `answer`."""
         images = prompt.images
         if images and self.network.config.model_type in TILED_FAMILIES:
             self._fit_tile(max(max(image.size) for image in images))
-        text = chat_text(self.processor, prompt)
+        text = chat_text(self.processor, prompt, answer)
         tensors = self.processor(
-            text=[text + answer], images=[images] if images else None, **self._options(text)
+            text=[text], images=[images] if images else None, **self._options(text)
         )
         reuse = self.reuses_features
         dropped = ("attention_mask", *(PIXELS if reuse else ()))  # rows are never padded
@@ -110,7 +109,8 @@ class Encoder:
         return features
 
 
-def chat_text(processor: Any, prompt: Prompt) -> str:
+def chat_text(processor: Any, prompt: Prompt, answer: str = "") -> str:
+    """The prompt in the model's own chat format, and as much of its answer as is given."""
     content = [
         {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
         for part in prompt.parts
@@ -118,6 +118,7 @@ def chat_text(processor: Any, prompt: Prompt) -> str:
     options = (
         {"enable_thinking": False} if "enable_thinking" in str(processor.chat_template) else {}
     )
-    return processor.apply_chat_template(
+    text = processor.apply_chat_template(
         [{"role": "user", "content": content}], add_generation_prompt=True, **options
     )
+    return f"{text} {answer}" if answer and not text[-1].isspace() else text + answer

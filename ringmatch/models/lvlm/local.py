@@ -14,6 +14,7 @@ from ringmatch.models.lvlm.inputs import TILED_FAMILIES, Encoded, Encoder
 from ringmatch.models.lvlm.source import Source
 from ringmatch.prompts.render import Prompt, Role
 
+CHOICE_LEAD = "Answer:"  # begins the reply, so that a letter comes next
 MAX_SAMPLE_TOKENS = 24
 MIN_LETTER_MASS = 0.05  # below it the model is about to say something else
 
@@ -49,7 +50,7 @@ class LocalLvlm:
     @torch.no_grad()
     def choose(self, prompts: Sequence[Prompt], letters: str) -> list[Choice]:
         with self._lock:
-            rows = [self.encoder.encode(prompt) for prompt in prompts]
+            rows = [self.encoder.encode(prompt, CHOICE_LEAD) for prompt in prompts]
             logprobs = self.letter_logprobs(rows, letters)
         return [
             Choice("answered", "", row.length, int(scores.argmax()), scores.softmax(0).tolist())
@@ -80,7 +81,7 @@ class LocalLvlm:
         return torch.stack([found[index] for index in range(len(rows))])
 
     def letter_logprobs(self, rows: Sequence[Encoded], letters: str) -> Tensor:
-        """Rows x letters: that the answer begins with each, with or without a space."""
+        """Rows x letters: that each comes next, with or without a space."""
         encode = self.processor.tokenizer.encode
         spellings = [
             {encode(space + letter, add_special_tokens=False)[-1] for space in ("", " ")}

@@ -104,7 +104,7 @@ def _choice(completion: Completion, letters: str) -> Choice:
 
 
 def _probabilities(logprobs: list[Logprob], letters: str, chosen: int) -> list[float] | None:
-    """Only from a letter that opens the answer: one after the reasoning is a foregone conclusion."""
+    """Only from a letter that opens the answer: after reasoning, it is a foregone conclusion."""
     first = next((entry for entry in logprobs if entry.token.strip(" \n*")), None)
     if first is None or first.token.strip(" \n*") != letters[chosen]:
         return None

@@ -1,0 +1,94 @@
+"""LoRA on a vision-language model's language half. The output folder works as a MODEL."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field
+from safetensors.torch import save_file
+from torch import Tensor
+
+from ringmatch.data.cache import content_key
+from ringmatch.data.records import Record
+from ringmatch.errors import InputError
+from ringmatch.finetune.loop import Example, History, Schedule, train
+from ringmatch.models.hub import best_device
+from ringmatch.models.lvlm.local import LocalLvlm
+from ringmatch.models.lvlm.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from ringmatch.prompts.render import Role, Template
+
+LANGUAGE_LAYERS = r".*(text|language)_model\..*\.(q|k|v|o|gate|up|down)_proj"
+VALIDATION_SHARE = 0.1
+MAX_VALIDATION_EXAMPLES = 96
+
+
+class Recipe(Record):
+    model: str = Field(description="A base model, or an adapter to go on from")
+    prompt: str | None = None
+    rank: int = Field(8, gt=0)
+    schedule: Schedule
+
+
+class Tuning:
+    """A local model with a trainable adapter, and the prompt it is to learn."""
+
+    def __init__(self, role: Role, recipe: Recipe) -> None:
+        from peft import LoraConfig, get_peft_model
+
+        if recipe.model.startswith("openai:"):
+            raise InputError(f"{recipe.model}: an API model cannot be tuned here. Give hf:ID.")
+        self.role, self.recipe, self.lvlm = role, recipe, LocalLvlm(recipe.model)
+        self.template = Template.load(role, recipe.prompt or self.lvlm.default_prompt(role))
+        self.lvlm.processor  # noqa: B018  refuses an unsuitable model before its weights download
+        network = self.lvlm.source.load_network(trainable=True)
+        if self.lvlm.source.adapter is None:
+            torch.manual_seed(recipe.schedule.seed)
+            config = LoraConfig(
+                r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=LANGUAGE_LAYERS
+            )
+            network = get_peft_model(network, config)
+        if best_device().type == "cuda":  # a card runs out of memory before it runs out of time
+            network.gradient_checkpointing_enable({"use_reentrant": False})
+        self.lvlm.network = network
+
+    def fit(
+        self,
+        batch_loss: Callable[[list[Example]], Tensor],
+        examples: Sequence[Example],
+        validate: Callable[[], dict[str, float]] | None,
+        data_ids: Iterable[str],
+        out: Path,
+    ) -> History:
+        from accelerate import PartialState
+
+        if (out / ADAPTER_CONFIG).exists() and not (out / "history.json").exists():
+            raise InputError(f"{out}: it already holds an adapter. Choose another --out.")
+        made_of = [self.role, self.lvlm.revision, self.template.hash, str(self.recipe.rank)]
+        identity = content_key(*made_of, *data_ids)
+        network, schedule = self.lvlm.network, self.recipe.schedule
+        history = train(network, batch_loss, examples, schedule, out, validate, identity)
+        if PartialState().is_main_process:
+            self._save(network, out)
+        return history
+
+    def _save(self, network: Any, out: Path) -> None:
+        """In peft's layout, at half the size; the config comes last and marks the folder whole."""
+        from peft import get_peft_model_state_dict
+
+        weights = get_peft_model_state_dict(network, save_embedding_layers=False)
+        halved = {name: tensor.half().cpu() for name, tensor in weights.items()}
+        save_file(halved, out / ADAPTER_WEIGHTS, {"format": "pt"})
+        (out / f"{self.role}.jinja").write_text(self.template.source, "utf-8")
+        network.peft_config["default"].base_model_name_or_path = self.lvlm.source.base
+        network.peft_config["default"].save_pretrained(out)
+
+
+def hold_out(places: Sequence[str]) -> tuple[list[int], list[int]]:
+    """Indices to train and to validate on, with no place on both sides."""
+    shuffled = sorted(set(places), key=content_key)
+    held = set(shuffled[: max(1, round(VALIDATION_SHARE * len(shuffled)))])
+    held = held if len(shuffled) > 1 else set()
+    validation = [index for index, place in enumerate(places) if place in held]
+    stride = len(validation) // MAX_VALIDATION_EXAMPLES + 1
+    return [index for index, place in enumerate(places) if place not in held], validation[::stride]

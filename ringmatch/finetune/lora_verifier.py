@@ -1,0 +1,54 @@
+"""Teach a vision-language model to pick the true place of a hard pair."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ringmatch.data.evidence import EvidenceKind
+from ringmatch.data.pairs import Pair, PairFolder
+from ringmatch.finetune.loop import History
+from ringmatch.finetune.lora import Recipe, Tuning, hold_out
+from ringmatch.models.lvlm.local import CHOICE_LEAD
+from ringmatch.tools.sheets import verifier_prompts
+
+KINDS: tuple[EvidenceKind, ...] = ("visual", "visual+ring")
+Example = tuple[PairFolder, Pair, EvidenceKind]
+
+
+def train_verifier(folders: Sequence[PairFolder], recipe: Recipe, out: Path) -> History:
+    """Each pair of the train split is shown in both orders, as often with rings as without."""
+    pairs = [(folder, pair) for folder in folders for pair in folder.pairs("train")]
+    training, validation = hold_out([pair.place for _, pair in pairs])
+    tuning = Tuning("verifier", recipe)
+
+    def logprobs(batch: list[Example]) -> Tensor:
+        """Examples x orders x (the true candidate's letter, the other's)."""
+        rows = [
+            tuning.lvlm.encoder.encode(prompt, CHOICE_LEAD)
+            for folder, pair, kind in batch
+            for prompt in verifier_prompts(tuning.template, folder.evidence(pair), kind)
+        ]
+        found = tuning.lvlm.letter_logprobs(rows, "AB")
+        places = [pair.answer ^ order for _, pair, _ in batch for order in (0, 1)]
+        true = torch.tensor(places, device=found.device)[:, None]
+        return found.gather(1, torch.cat([true, 1 - true], 1)).view(-1, 2, 2)
+
+    def validate() -> dict[str, float]:
+        scores, size = {}, recipe.schedule.batch_size
+        for kind in KINDS:
+            examples = [(*pairs[index], kind) for index in validation]
+            starts = range(0, len(examples), size)
+            found = torch.cat([logprobs(examples[start : start + size]) for start in starts])
+            true, other = found.sum(1).T
+            scores[f"{kind} accuracy"] = ((true - other).sign().mean().item() + 1) / 2
+        return scores
+
+    return tuning.fit(
+        lambda batch: -logprobs(batch)[..., 0].mean(),
+        [(*pairs[index], kind) for index in training for kind in KINDS],
+        validate if validation else None,
+        (pair.model_dump_json() for _, pair in pairs),
+        out,
+    )

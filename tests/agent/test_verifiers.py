@@ -1,0 +1,116 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ringmatch.agent.verifiers import LvlmVerifier, make_verifier
+from ringmatch.models.lvlm import Choice
+from tests.models.lvlm_fakes import SMOLVLM, town_evidence
+from tests.models.lvlm_server import fails, says, scripted_server
+
+
+class Scripted:
+    name = revision = "scripted"
+
+    def __init__(self, answer):
+        self.answer = answer
+
+    def choose(self, prompts, letters):
+        return [self.answer(prompt) for prompt in prompts]
+
+
+@pytest.mark.parametrize("true", [0, 1, 2])
+def test_ring_correlation_finds_the_place_whose_ring_it_is(true):
+    verdict = make_verifier("ring").verify(town_evidence(3, true))
+    assert np.argmax(verdict.probabilities) == true
+
+
+def test_a_bias_for_a_position_cancels(tmp_path):
+    def biased(prompt):
+        correlations = np.array(prompt.parts[0].split(), float)
+        odds = np.exp(correlations) * [1, 50, 3]
+        return Choice("answered", "", 5, int(odds.argmax()), list(odds / odds.sum()))
+
+    (tmp_path / "p").write_text("{% for c in candidates %}{{ c.ring_correlation }} {% endfor %}")
+    evidence = town_evidence(3, 2)
+    verdict = LvlmVerifier(Scripted(biased), prompt=tmp_path / "p").verify(evidence)
+    fair = np.cbrt(make_verifier("ring").verify(evidence).probabilities)
+    assert (verdict.choices, verdict.tokens) == ([1, 1, 1], 15)
+    assert verdict.probabilities == pytest.approx(fair / fair.sum())
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome", "probabilities", "reason"),
+    [
+        ([says("B\nIt has the park."), says("A\nNo.")], "answered", [0.2, 0.8], "It has the park."),
+        ([says("A\nA whim.")], "answered", [0.5, 0.5], None),
+        ([says("A"), says(None, refusal="I won't.")], "refused", None, "I won't."),
+        ([fails(401, "who?")], "failed", None, "who?"),
+    ],
+)
+def test_an_api_models_votes(monkeypatch, tmp_path, script, outcome, probabilities, reason):
+    monkeypatch.setenv("RINGMATCH_CACHE", str(tmp_path))
+    monkeypatch.setenv("RINGMATCH_API_CONCURRENCY", "1")
+    with scripted_server(monkeypatch, *script) as requests:
+        verdict = make_verifier("openai:m").verify(town_evidence())
+    assert (verdict.outcome, verdict.probabilities) == (outcome, pytest.approx(probabilities))
+    assert reason in verdict.reason if reason else verdict.reason is None
+    assert sum(part["type"] == "image_url" for part in requests[0]["messages"][0]["content"]) == 6
+
+
+def test_running_out_of_memory_is_an_outcome():
+    def exhausted(_):
+        raise RuntimeError("out of memory\nat length")
+
+    verdict = LvlmVerifier(Scripted(exhausted), prompt="compact").verify(town_evidence())
+    assert (verdict.outcome, verdict.reason) == ("failed", "out of memory")
+
+
+@pytest.fixture
+def served(monkeypatch, tmp_path):
+    """SmolVLM behind `transformers serve`, set to read each image as one small tile."""
+    from ringmatch.models.hub import model_file
+    from ringmatch.models.lvlm import load_lvlm
+
+    model = load_lvlm(SMOLVLM)
+    model.processor.image_processor.do_image_splitting = False
+    model.processor.image_processor.max_image_size = {"longest_edge": 128}
+    model.processor.image_seq_len = 4
+    model.processor.save_pretrained(tmp_path / "model")
+    for name in ("config.json", "generation_config.json", "model.safetensors"):
+        (tmp_path / "model" / name).symlink_to(model_file(model.source.base, name))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    program = Path(sys.executable).with_name("transformers")
+    command = [program, "serve", tmp_path / "model", "--host", "127.0.0.1", "--port", str(port)]
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{port}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    with subprocess.Popen(command, env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"}) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.2)
+            yield f"openai:{tmp_path / 'model'}"
+        finally:
+            server.terminate()
+
+
+def test_a_real_server_gives_the_choices_that_the_logits_give(served, monkeypatch, tmp_path):
+    monkeypatch.setenv("RINGMATCH_API_MAX_TOKENS", "8")
+    (tmp_path / "p").write_text(
+        "{{ photo(128) }}What is in the image?\nA. A cake\nB. A street\nAnswer with the letter."
+    )
+    remote, local = (
+        make_verifier(name, prompt=tmp_path / "p").verify(town_evidence())
+        for name in (served, SMOLVLM)
+    )
+    assert remote.outcome == "answered", remote.reason
+    assert remote.choices == local.choices
+    assert abs(remote.tokens - local.tokens) < 16  # so the image arrived, and the text whole

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ringmatch.errors import InputError
 
-MAX_ROWS = 1_000_000
+MAX_ROWS = 250_000
 HEAD_ROWS = 200
 DELIMITERS = ",;\t|"
 EMPTY_CELLS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -85,10 +85,11 @@ def read_table(
             mark = _decimal_mark(sample, delimiter)
             # Two blank lines end the file as a blank row, unless a quote was left open.
             rows = split(itertools.chain(head[skipped:], file, "\n\n"))
+            count = itertools.count(1)
             for line, cells in enumerate(rows, skipped + 1):
-                if line > MAX_ROWS + HEAD_ROWS:
-                    raise InputError(f"{path}: more than the limit of {MAX_ROWS:,} rows; split it")
                 if cells != titles and (row := _row(line, cells, names, mark)):
+                    if next(count) > MAX_ROWS:
+                        raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows; split it")
                     yield row
             if cells:
                 raise InputError(f"{path}, row {line}: a quotation mark is never closed; close it")

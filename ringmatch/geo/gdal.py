@@ -75,7 +75,8 @@ def reading(
         options = options | {"GDAL_CACHEMAX": BLOCK_CACHE_BYTES}
     try:
         with (
-            rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, **options),
+            # GDAL's shortcut for whole PNGs reads a truncated one without complaint.
+            rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM=False, **options),
             warnings.catch_warnings(action="ignore"),  # rasterio warns of every plain image
         ):
             yield

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ringmatch.errors import InputError
 
@@ -25,6 +25,15 @@ PHOTO_SUFFIXES = {
     ".avif",
 } | HEIC_SUFFIXES
 MAX_PHOTO_PIXELS = 300_000_000
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @contextmanager
@@ -94,9 +103,13 @@ class Picture:
         with open_photo(self.path) as stored:
             scale = self.width_px / upright_size(stored)[0]
             stored.draft("RGB", (round(stored.width * scale), round(stored.height * scale)))
-            ImageOps.exif_transpose(stored, in_place=True)
+            stored.load()  # this turns a TIFF upright, and clears its tag
+            image = eight_bit(stored)
+            # ImageOps.exif_transpose also rewrites the tags, and fails on odd ones.
+            if (orientation := stored.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+                image = image.transpose(TURNS[orientation])
             size = (self.width_px, self.height_px)
-            return eight_bit(stored).resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
+            return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
 
     @cached_property
     def array(self) -> np.ndarray:

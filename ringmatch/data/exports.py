@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
-from ringmatch.data.journal import Result
+from ringmatch.data.rows import Result
 from ringmatch.data.table import as_text
 
 DECIMALS = {"lat": 8, "lon": 8, "x_px": 2, "y_px": 2, "heading_deg": 2, "radius_m": 2}

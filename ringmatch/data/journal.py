@@ -1,80 +1,50 @@
-"""The record of finished rows from which a batch resumes: one JSON line each, in any order."""
+"""The record of finished work from which a run resumes: one JSON line each, in any order."""
 
 import os
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
-from hashlib import sha256
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
+from filelock import FileLock, Timeout
 from pydantic import ValidationError
-from pyproj import Geod
 
 from ringmatch.data.files import writing
-from ringmatch.data.records import BadRow, Case, Fix, Record
+from ringmatch.data.records import Record
 from ringmatch.errors import InputError
-from ringmatch.geo.gdal import is_url, is_vrt_text, vrt_files
 
-SIDECARS = (".tfw", ".jgw", ".pgw", ".wld", ".prj")
-WGS84 = Geod(ellps="WGS84")
+Kept = TypeVar("Kept", bound=Record)
 
 
-class Result(Record):
-    """A finished row. `prior` is the latitude and longitude that the search started from."""
-
-    id: str
-    photo: Path | None = None
-    fix: Fix | None = None
-    error: str | None = None
-    prior: tuple[float, float] | None = None
-
-    @property
-    def status(self) -> str:
-        return self.fix.status if self.fix else "error"
-
-    @property
-    def position(self) -> tuple[float, float] | None:
-        fix = self.fix
-        return None if not fix or fix.lat is None or fix.lon is None else (fix.lat, fix.lon)
-
-    @property
-    def moved_m(self) -> float | None:
-        if not (self.prior and self.position):
-            return None
-        return WGS84.inv(*self.prior[::-1], *self.position[::-1])[2]
-
-
-class Entry(Record):
+class Entry(Record, Generic[Kept]):
     format_version: Literal[1] = 1
     key: str
-    result: Result
+    result: Kept
 
 
-class Journal:
-    """Only each row's place in the file is kept in memory."""
+class Journal(Generic[Kept]):
+    """Records of one kind, for one process at a time. Only their offsets are kept in memory.
 
-    def __init__(self, path: Path) -> None:
+    `fixed` gives, by key, the offsets of earlier records that have no `error`.
+    """
+
+    def __init__(self, path: Path, kind: type[Kept]) -> None:
         self.path = path
         self.fixed: dict[str, int] = {}
-        with writing(path):
-            self._file = path.open("a+b", buffering=0)
-        offset = 0
-        with path.open("rb") as lines:
-            for line in lines:
-                if not line.endswith(b"\n"):  # torn by a kill or a full disk
-                    self._file.truncate(offset)
-                    break
-                with suppress(ValidationError):  # damaged, or of another version: done again
-                    entry = Entry.model_validate_json(line)
-                    if entry.result.fix:
-                        self.fixed[entry.key] = offset
-                offset += len(line)
+        self._entry: type[Entry[Kept]] = Entry[kind]  # type: ignore[valid-type]
+        with ExitStack() as stack, writing(path):
+            try:
+                stack.enter_context(FileLock(path.with_name(f".{path.name}.lock"), timeout=0))
+            except Timeout:
+                raise InputError(
+                    f"{path}: another run is writing it; wait, or change --out"
+                ) from None
+            self._file = stack.enter_context(path.open("a+b", buffering=0))
+            self._recover()
+            self.close = stack.pop_all().close
 
-    def append(self, key: str, result: Result) -> int:
-        """Where the row is, once it is safely on disk."""
-        line = memoryview(Entry(key=key, result=result).model_dump_json().encode() + b"\n")
+    def append(self, key: str, result: Kept) -> int:
+        """The record's offset, once it is safely on disk."""
+        line = memoryview(self._entry(key=key, result=result).model_dump_json().encode() + b"\n")
         offset = self._file.seek(0, os.SEEK_END)
         with writing(self.path):
             while line:
@@ -82,57 +52,20 @@ class Journal:
             os.fsync(self._file.fileno())
         return offset
 
-    def read(self, offset: int) -> Result:
+    def read(self, offset: int) -> Kept:
         with self.path.open("rb") as lines:
             lines.seek(offset)
-            return Entry.model_validate_json(lines.readline()).result
+            return self._entry.model_validate_json(lines.readline()).result
 
-    def close(self) -> None:
-        self._file.close()
-
-
-def row_keys(cases: Sequence[Case | BadRow], settings: str) -> list[str]:
-    """A key for each row that changes with anything its fix depends on.
-
-    The photos of a sequence are fused, so each depends on them all.
-    """
-    stamp = cache(_stamp)
-    own, sequences = [], defaultdict(sha256)
-    for case in cases:
-        parts = [settings, case.id]
-        if isinstance(case, Case):
-            query = case.query
-            parts.append(query.model_dump_json(exclude={"photo", "aerial", "map"}))
-            parts += [repr(case.odometry), _file_stamp(query.photo)]
-            parts += [stamp(str(source)) for source in (query.aerial, query.map) if source]
-        own.append(sha256(repr(parts).encode()).digest())
-        if isinstance(case, Case) and case.sequence:
-            sequences[case.sequence].update(own[-1])
-    shared = {name: digest.digest() for name, digest in sequences.items()}
-    return [
-        sha256(digest + shared.get(getattr(case, "sequence", ""), b"")).hexdigest()[:32]
-        for case, digest in zip(cases, own, strict=True)
-    ]
-
-
-def _file_stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return "absent"
-    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
-
-
-def _stamp(source: str) -> str:
-    """Changes with an aerial image or map, its sidecars and its tiles."""
-    if is_url(source):
-        return source
-    files: list[Path] = []
-    with suppress(InputError, OSError, ValueError):  # the row will fail, and say why
-        if not is_vrt_text(source):
-            path = Path(source)
-            files = [path, Path(f"{path}.aux.xml"), *map(path.with_suffix, SIDECARS)]
-            files = sorted(path.rglob("*.*")) if path.is_dir() else files
-        files += vrt_files(source)
-    text = source * is_vrt_text(source)
-    return sha256(repr([text, *map(_file_stamp, files)]).encode()).hexdigest()
+    def _recover(self) -> None:
+        offset = 0
+        with self.path.open("rb") as lines:
+            for line in lines:
+                if not line.endswith(b"\n"):  # torn by a kill or a full disk
+                    self._file.truncate(offset)
+                    break
+                with suppress(ValidationError):  # damaged, or of another version: done again
+                    entry = self._entry.model_validate_json(line)
+                    if getattr(entry.result, "error", None) is None:
+                        self.fixed[entry.key] = offset
+                offset += len(line)

@@ -6,12 +6,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from ringmatch.data.exports import CSV, FORMATS, cells
 from ringmatch.data.files import replacing, writing
-from ringmatch.data.journal import Journal, Result, row_keys
+from ringmatch.data.journal import Journal
 from ringmatch.data.records import BadRow, Case, Fix
+from ringmatch.data.rows import Result, row_keys
 from ringmatch.data.summary import summary_page
 from ringmatch.errors import InputError
 from ringmatch.geo.photo import read_photo
@@ -44,13 +43,7 @@ class Results:
     def __enter__(self) -> Self:
         with ExitStack() as stack, writing(self.out):
             self._folder.mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(FileLock(self.out.with_name(f".{self.out.name}.lock"), 0))
-            except Timeout:
-                raise InputError(
-                    f"{self.out}: another batch is writing it; wait, or change --out"
-                ) from None
-            self._journal = Journal(self.out.with_name(f"{self.out.name}.journal"))
+            self._journal = Journal(self.out.with_name(f"{self.out.name}.journal"), Result)
             stack.callback(self._journal.close)
             self._resume()
             self._write_whole(self._new_rows() if self._format is CSV else self.rows())
@@ -73,7 +66,7 @@ class Results:
         ]
 
     def add(self, case: Case, outcome: Fix | str, prior: tuple[float, float] | None = None) -> None:
-        """Record a fix or an error. The prior defaults to the case's, or else the photo's GPS tag."""
+        """Record a fix or an error. The default prior is the case's, or the photo's GPS tag."""
         photo, index = case.query.photo, self._index[case.id]
         result = Result(
             id=case.id,

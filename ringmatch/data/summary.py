@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from ringmatch.data.journal import Result
+from ringmatch.data.rows import Result
 from ringmatch.geo.frames import LocalFrame
 
 MAX_DRAWN = 5000

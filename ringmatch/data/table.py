@@ -16,6 +16,7 @@ MAX_ROWS = 250_000
 HEAD_ROWS = 200
 DELIMITERS = ",;\t|"
 EMPTY_CELLS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+MAY_REACH_THOUSANDS = ("_px", "_radius_m", "_right_m", "_forward_m")
 UNIT = re.compile(r"_(m|deg|px|metres|degrees|pixels)$")
 OTHER_UNIT = re.compile(r"_(ft|feet|in|cm|mm|km|rad|radians|mag|magnetic)$")
 # Where a cell starts, also for a spreadsheet that splits at semicolons, and what starts a formula.
@@ -35,7 +36,7 @@ class Row:
 
     line: int
     cells: dict[str, str]
-    decimal_mark: str = "."
+    decimal_marks: str = ""  # those in the file's unambiguous numbers
     fault: str | None = None
 
     def text(self, column: str) -> str | None:
@@ -50,15 +51,23 @@ class Row:
         digits = re.sub(r"\s*(°|deg|m|px)$", "", digits)
         if grouped := GROUPED.fullmatch(digits):
             mark, rest = grouped["mark"], grouped["rest"] or ""
-            if mark in "' " or (rest and rest[0] != mark):
+            if mark in "' " or rest[:1] not in ("", mark) or self._groups_thousands(column, mark):
                 digits = digits.replace(mark, "")
-            elif mark != self.decimal_mark and not column.endswith(("lat", "lon", "deg")):
-                raise ValueError(
-                    f"{column} is {cell!r}, which is ambiguous; drop any thousands mark"
-                )
         if not NUMBER.fullmatch(digits):
             raise ValueError(f"{column} is {cell!r}; write a plain number such as 1234.5")
         return float(digits.replace(",", "."))
+
+    def _groups_thousands(self, column: str, mark: str) -> bool:
+        """Whether the mark in 1,234 or 1.234 does, by the column's range and the other numbers."""
+        if self.decimal_marks == mark or not column.endswith(MAY_REACH_THOUSANDS):
+            return False
+        if len(self.decimal_marks) == 1:
+            return True
+        if mark == "," or self.decimal_marks:
+            raise ValueError(
+                f"{column} is {self.text(column)!r}, which is ambiguous; drop any thousands mark"
+            )
+        return False
 
 
 def read_table(
@@ -71,7 +80,7 @@ def read_table(
     """The rows under the header, which is the line that names the `required` column.
 
     Headers match `columns` in any case and spacing, with or without their unit, or through
-    `aliases`. Others are ignored, unless they resemble a missing column or `unclear` links them to one.
+    `aliases`. Others are ignored, unless they resemble a missing column or `unclear` names one.
     """
     spellings = {UNIT.sub("", column): column for column in columns}
     spellings |= {**(aliases or {}), **{column: column for column in columns}}
@@ -82,12 +91,12 @@ def read_table(
             split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
             titles, *sample = split(head[skipped:])
             names = _header(path, titles, spellings, unclear or {})
-            mark = _decimal_mark(sample, delimiter)
+            marks = _decimal_marks(sample)
             # Two blank lines end the file as a blank row, unless a quote was left open.
             rows = split(itertools.chain(head[skipped:], file, "\n\n"))
             count = itertools.count(1)
             for line, cells in enumerate(rows, skipped + 1):
-                if cells != titles and (row := _row(line, cells, names, mark)):
+                if cells != titles and (row := _row(line, cells, names, marks)):
                     if next(count) > MAX_ROWS:
                         raise InputError(f"{path}: over the limit of {MAX_ROWS:,} rows; split it")
                     yield row
@@ -99,7 +108,7 @@ def read_table(
         raise InputError(f"{path}: {error}; save it as CSV UTF-8") from None
 
 
-def _row(line: int, cells: list[str], names: list[str | None], decimal_mark: str) -> Row | None:
+def _row(line: int, cells: list[str], names: list[str | None], decimal_marks: str) -> Row | None:
     cells = [cell.strip() for cell in cells]
     if not any(cells) or (cells[0].startswith("# ") and not any(cells[1:])):
         return None
@@ -109,16 +118,13 @@ def _row(line: int, cells: list[str], names: list[str | None], decimal_mark: str
         fault = "more cells than columns; quote any cell that holds a separator"
     elif any("\N{REPLACEMENT CHARACTER}" in cell for cell in known.values()):
         fault = "the text is not UTF-8; save the file as CSV UTF-8"
-    return Row(line, known, decimal_mark, fault)
+    return Row(line, known, decimal_marks, fault)
 
 
-def _decimal_mark(rows: list[list[str]], delimiter: str) -> str:
-    """What the numbers that cannot be read two ways use, or else the delimiter's usual partner."""
+def _decimal_marks(rows: list[list[str]]) -> str:
     numbers = [cell.strip() for row in rows for cell in row if NUMBER.fullmatch(cell.strip())]
     clear = "".join(number for number in numbers if not GROUPED.fullmatch(number))
-    if clear.count(",") == clear.count("."):
-        return "," if delimiter == ";" else "."
-    return max(",.", key=clear.count)
+    return "".join(mark for mark in ".," if mark in clear)
 
 
 def _plain(title: str) -> str:

@@ -90,7 +90,7 @@ class Imagery:
         lat, lon = georeference.to_lat_lon(self.source.width / 2, self.source.height / 2)
         if not (abs(lat) <= 90 and abs(lon) <= 360):
             raise InputError(
-                f"{self.name}: its coordinates do not fit {georeference.crs.name}; give the right --crs"
+                f"{self.name}: its coordinates do not fit {georeference.crs.name}; correct --crs"
             )
         return lat, (lon + 180) % 360 - 180
 

@@ -73,7 +73,7 @@ def parse_crs(text: str, name: str) -> CRS:
 def stated_placement(
     dataset: DatasetReader, name: str, crs: str | None
 ) -> tuple[Affine | None, CRS | None]:
-    """A file's transform and coordinate system, either of which it may lack. `crs` beats its own."""
+    """A file's transform and coordinate system; it may lack either. `crs` beats its own."""
     transform, own = dataset.transform, dataset.crs
     if transform.is_identity and dataset.gcps[0]:
         points, own = dataset.gcps

@@ -101,7 +101,7 @@ def _tagged_lens(path: Path, tags: Tags, size: tuple[int, int]) -> Lens | None:
     yaw_deg = turn_deg(180, (left + width / 2) * deg_per_px)
     if abs(yaw_deg) > 0.5 and tags.pose_heading_deg() is not None:
         tags.warnings.append(
-            f"the tagged heading is the full sphere's; this crop's centre is {yaw_deg:+.1f}° from it"
+            f"the tagged heading is the sphere's; this crop's centre is {yaw_deg:+.1f}° from it"
         )
     return Lens("panorama", fov_deg, top_deg, top_deg - height * deg_per_px, yaw_deg)
 

@@ -154,7 +154,7 @@ class Raster:
 
 
 def patches(width: int, height: int, count: int = 5, side_px: int = 128) -> list[Window]:
-    """A lattice of windows from corner to corner, to judge a file at a cost that ignores its size."""
+    """A lattice of windows from corner to corner, to judge a file of any size at one cost."""
     size = min(side_px, width), min(side_px, height)
     xs = np.unique(np.linspace(0, width - size[0], count).astype(int)).tolist()
     ys = np.unique(np.linspace(0, height - size[1], count).astype(int)).tolist()
@@ -162,7 +162,7 @@ def patches(width: int, height: int, count: int = 5, side_px: int = 128) -> list
 
 
 def tone_range(values: np.ndarray) -> tuple[float, float]:
-    """Black and white. A picture that fills a bit depth keeps its tones; raw counts are stretched."""
+    """Black and white. A picture that fills a bit depth keeps its tones; others are stretched."""
     if not values.size:
         return 0.0, 1.0 if values.dtype.kind == "f" else float(np.iinfo(values.dtype).max)
     low, high = np.percentile(values, [0.5, 99.9]).tolist()

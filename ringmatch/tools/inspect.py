@@ -37,7 +37,7 @@ class Reading(Record):
     metres_per_pixel: float | None = None
     valid_fraction: float | None = None
     buildings: int | None = None
-    warnings: list[str] = []
+    warnings: list[str]
 
     def text(self) -> str:
         lines = []

@@ -63,6 +63,18 @@ def test_a_manifest_reads_the_same_however_it_is_saved(read, variant):
     assert read(VARIANTS[variant]) == read(CLEAN)
 
 
+def test_a_thousands_mark_is_told_from_a_decimal_mark_by_the_other_numbers(read):
+    for row, radius_m in [
+        ("0.5;1,000", 1000),
+        ("0,5;1,000", 1),
+        ("0,5;1.000", 1000),
+        ("5;1.000", 1),
+    ]:
+        (case,) = read(f"photo;heading;radius\na.jpg;{row}")
+        assert case.query.search_radius_m == radius_m
+    assert "ambiguous" in read("photo;heading;radius\na.jpg;5;1,000")[0].error
+
+
 def test_a_survey_moved_from_windows_finds_its_photos(read, tmp_path):
     (tmp_path / "photos").mkdir()
     (tmp_path / "photos/a.jpg").touch()
@@ -81,7 +93,6 @@ def test_a_survey_moved_from_windows_finds_its_photos(read, tmp_path):
         ("x,a.jpg,0,98.5,8.5,", "near_lat is 98.5"),
         ("x,a.jpg,0,48.5,,", "both or neither"),
         ("x,a.jpg,0,48,5,8,5,64", "more cells than columns"),
-        ('x,a.jpg,0,,,"1,000"', "ambiguous"),
         ("x,Straße.jpg,0,,,", "CSV UTF-8"),
     ],
 )

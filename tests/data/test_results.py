@@ -94,7 +94,8 @@ def test_a_rerun_does_only_failed_rows_and_unfinished_sequences(batch):
         raise KeyboardInterrupt
     assert len(table(results.out)) == 4
     assert finish(batch()) == "bcd"
-    assert finish(results := batch()) == ""
+    results = batch()
+    assert finish(results) == ""
     assert results.counts == {"confident": 4, "error": 1}
 
 
@@ -153,7 +154,7 @@ def test_other_files_are_never_overwritten(batch, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             batch(name)
-    with batch(), pytest.raises(InputError, match="another batch"):
+    with batch(), pytest.raises(InputError, match="another run"):
         finish(batch())
 
 

@@ -1,0 +1,89 @@
+"""A batch's rows: what comes of each, and the key under which it counts as done."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from pyproj import Geod
+
+from ringmatch.data.records import BadRow, Case, Fix, Record
+from ringmatch.errors import InputError
+from ringmatch.geo.gdal import is_url, is_vrt_text, vrt_files
+
+SIDECARS = (".tfw", ".jgw", ".pgw", ".wld", ".prj")
+WGS84 = Geod(ellps="WGS84")
+
+
+class Result(Record):
+    """A finished row. `prior` is the latitude and longitude that the search started from."""
+
+    id: str
+    photo: Path | None = None
+    fix: Fix | None = None
+    error: str | None = None
+    prior: tuple[float, float] | None = None
+
+    @property
+    def status(self) -> str:
+        return self.fix.status if self.fix else "error"
+
+    @property
+    def position(self) -> tuple[float, float] | None:
+        fix = self.fix
+        return None if not fix or fix.lat is None or fix.lon is None else (fix.lat, fix.lon)
+
+    @property
+    def moved_m(self) -> float | None:
+        if not (self.prior and self.position):
+            return None
+        return WGS84.inv(*self.prior[::-1], *self.position[::-1])[2]
+
+
+def row_keys(cases: Sequence[Case | BadRow], settings: str) -> list[str]:
+    """A key for each row that changes with anything its fix depends on.
+
+    The photos of a sequence are fused, so each depends on them all.
+    """
+    stamp = cache(_stamp)
+    own, sequences = [], defaultdict(sha256)
+    for case in cases:
+        parts = [settings, case.id]
+        if isinstance(case, Case):
+            query = case.query
+            parts.append(query.model_dump_json(exclude={"photo", "aerial", "map"}))
+            parts += [repr(case.odometry), _file_stamp(query.photo)]
+            parts += [stamp(str(source)) for source in (query.aerial, query.map) if source]
+        own.append(sha256(repr(parts).encode()).digest())
+        if isinstance(case, Case) and case.sequence:
+            sequences[case.sequence].update(own[-1])
+    shared = {name: digest.digest() for name, digest in sequences.items()}
+    return [
+        sha256(digest + shared.get(getattr(case, "sequence", ""), b"")).hexdigest()[:32]
+        for case, digest in zip(cases, own, strict=True)
+    ]
+
+
+def _file_stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return "absent"
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+def _stamp(source: str) -> str:
+    """Changes with an aerial image or map, its sidecars and its tiles."""
+    if is_url(source):
+        return source
+    files: list[Path] = []
+    with suppress(InputError, OSError, ValueError):  # the row will fail, and say why
+        if not is_vrt_text(source):
+            path = Path(source)
+            files = [path, Path(f"{path}.aux.xml"), *map(path.with_suffix, SIDECARS)]
+            files = sorted(path.rglob("*.*")) if path.is_dir() else files
+        files += vrt_files(source)
+    text = source * is_vrt_text(source)
+    return sha256(repr([text, *map(_file_stamp, files)]).encode()).hexdigest()

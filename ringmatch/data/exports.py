@@ -31,7 +31,7 @@ def cells(result: Result, folder: Path) -> Cells:
             photo.relative_to(folder) if photo.is_relative_to(folder) else photo
         ).as_posix()
     if fix := result.fix:
-        numbers = dict(fix) | {"moved_m": result.moved_m}
+        numbers: Cells = dict(fix) | {"moved_m": result.moved_m}
         for column, decimals in (DECIMALS | {"seconds": 2, "moved_m": 2}).items():
             row[column] = None if numbers[column] is None else round(numbers[column], decimals)
         row["heading_deg"] %= 360

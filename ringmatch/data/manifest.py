@@ -50,7 +50,10 @@ def _folder_cases(folder: Path) -> list[Case | BadRow]:
             file.relative_to(folder) for file in files if file.suffix.lower() in PHOTO_SUFFIXES
         )
         if shown := [file for file in found if not any(part[0] == "." for part in file.parts)]:
-            return [Case(id=file.as_posix(), query=Query(photo=folder / file)) for file in shown]
+            return [
+                Case(id=file.as_posix(), query=Query(photo=folder / file, aerial=None))
+                for file in shown
+            ]
     return []
 
 

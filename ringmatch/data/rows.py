@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from pyproj import Geod
 
@@ -48,7 +49,7 @@ def row_keys(cases: Sequence[Case | BadRow], settings: str) -> list[str]:
     The photos of a sequence are fused, so each depends on them all.
     """
     stamp = cache(_stamp)
-    own, sequences = [], defaultdict(sha256)
+    own, sequences = [], defaultdict[str, Any](sha256)
     for case in cases:
         parts = [settings, case.id]
         if isinstance(case, Case):

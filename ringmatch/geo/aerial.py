@@ -13,7 +13,7 @@ from pyproj import CRS
 from ringmatch.errors import InputError
 from ringmatch.geo.frames import Box, Grid, LocalFrame, Number
 from ringmatch.geo.gdal import display_name, is_url, is_vrt_text
-from ringmatch.geo.georeference import Georeference, stated_placement
+from ringmatch.geo.georeference import Georeference, applied, stated_placement
 from ringmatch.geo.mosaic import Mosaic
 from ringmatch.geo.raster import Raster
 from ringmatch.geo.resample import Source, resample
@@ -26,24 +26,25 @@ LATTICE_DEG = 0.1
 
 @dataclass(frozen=True)
 class Aerial:
-    """`placement` is a georeference, or else takes pixels straight to local metres."""
+    """An image with a `georeference` and a `frame`, or else just a transform `to_metres`."""
 
     name: str
     source: Source
-    placement: Georeference | Affine
+    warnings: list[str]
+    georeference: Georeference | None = None
     frame: LocalFrame | None = None
-    warnings: list[str] = field(default_factory=list)
+    to_metres: Affine = field(default_factory=Affine.identity)
 
     def to_pixels(self, east_m: Number, north_m: Number) -> tuple[Number, Number]:
         """The file's own pixels, from its top-left corner."""
-        if self.frame is None:
-            return ~self.placement @ (east_m, north_m)
-        return self.placement.to_pixels(*self.frame.to_lat_lon(east_m, north_m))
+        if self.georeference and self.frame:
+            return self.georeference.to_pixels(*self.frame.to_lat_lon(east_m, north_m))
+        return applied(~self.to_metres, east_m, north_m)
 
     def to_local(self, x_px: Number, y_px: Number) -> tuple[Number, Number]:
-        if self.frame is None:
-            return self.placement @ (x_px, y_px)
-        return self.frame.to_local(*self.placement.to_lat_lon(x_px, y_px))
+        if self.georeference and self.frame:
+            return self.frame.to_local(*self.georeference.to_lat_lon(x_px, y_px))
+        return applied(self.to_metres, x_px, y_px)
 
     @cached_property
     def box(self) -> Box:
@@ -60,9 +61,9 @@ class Aerial:
     @cached_property
     def metres_per_pixel(self) -> float:
         """On the ground; for oblong pixels, the side of a square of the same area."""
-        if self.frame is None:
-            return math.sqrt(abs(self.placement.determinant))
-        return math.sqrt(math.prod(self.placement.pixel_size_m(*self.to_pixels(0.0, 0.0))))
+        if self.georeference is None:
+            return math.sqrt(abs(self.to_metres.determinant))
+        return math.sqrt(math.prod(self.georeference.pixel_size_m(*self.to_pixels(0.0, 0.0))))
 
     def read(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """RGB on the grid, black where there is no imagery, and where there is."""
@@ -97,15 +98,15 @@ class Imagery:
     def placed(self, near: tuple[float, float] | None) -> Aerial:
         georeference, metres_per_pixel = self.georeference, self.stated_metres_per_pixel
         if georeference is None:
-            placement = self._unanchored(metres_per_pixel)
-            return Aerial(self.name, self.source, placement, None, self.warnings)
+            to_metres = self._unanchored(metres_per_pixel)
+            return Aerial(self.name, self.source, self.warnings, to_metres=to_metres)
         lat, lon = self.centre(georeference)
         width, height = self.source.width, self.source.height
         across_m, down_m = georeference.pixel_size_m(width / 2, height / 2)
         if near and max(across_m * width, down_m * height) > ONE_FRAME_M:
             lat, lon = (round(round(part / LATTICE_DEG) * LATTICE_DEG, 6) for part in near)
         aerial = Aerial(
-            self.name, self.source, georeference, LocalFrame(lat, lon), [*self.warnings]
+            self.name, self.source, [*self.warnings], georeference, LocalFrame(lat, lon)
         )
         if metres_per_pixel and abs(metres_per_pixel / aerial.metres_per_pixel - 1) > 0.02:
             aerial.warnings.append(

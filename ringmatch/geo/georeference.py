@@ -18,6 +18,11 @@ from ringmatch.geo.frames import LocalFrame, Number, turn_deg
 MAX_CONTROL_ERROR_PX = 2.0
 
 
+def applied(transform: Affine, x: Number, y: Number) -> tuple[Number, Number]:
+    a, b, c, d, e, f = transform[:6]
+    return a * x + b * y + c, d * x + e * y + f
+
+
 @lru_cache(maxsize=16)
 def _from_wgs84(crs: CRS) -> Transformer:
     return Transformer.from_crs("EPSG:4326", crs, always_xy=True)
@@ -36,7 +41,8 @@ class Georeference:
         return _from_wgs84(self.crs)
 
     def to_lat_lon(self, x_px: Number, y_px: Number) -> tuple[Number, Number]:
-        lon, lat = self._transformer.transform(*self.transform @ (x_px, y_px), direction="INVERSE")
+        x, y = applied(self.transform, x_px, y_px)
+        lon, lat = self._transformer.transform(x, y, direction="INVERSE")
         return lat, lon
 
     def to_pixels(self, lat: Number, lon: Number) -> tuple[Number, Number]:
@@ -44,7 +50,7 @@ class Georeference:
         if self.crs.is_geographic:  # a file may run past 180°, or count from 0 to 360
             middle_lon = self.transform.c + self.transform.a * self.width_px / 2
             x = middle_lon + turn_deg(middle_lon, x)
-        return ~self.transform @ (x, y)
+        return applied(~self.transform, x, y)
 
     def pixel_size_m(self, x_px: float, y_px: float) -> tuple[float, float]:
         """A pixel's width and height on the ground, which a projection's units are not."""

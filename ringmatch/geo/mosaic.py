@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from ringmatch.errors import InputError
 from ringmatch.geo.gdal import open_dataset
-from ringmatch.geo.georeference import Georeference, stated_placement
+from ringmatch.geo.georeference import Georeference, applied, stated_placement
 from ringmatch.geo.raster import Raster, tone_range
 from ringmatch.geo.resample import resample
 from ringmatch.geo.xyz import tile_transform
@@ -117,7 +117,7 @@ def _carry(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pixels of one grid in another's."""
     if start[1] is None or end[1] is None or start[1] is end[1]:
-        return ~end[0] @ start[0] @ (x, y)
+        return applied(~end[0] @ start[0], x, y)
     return Georeference(end[0], end[1]).to_pixels(
         *Georeference(start[0], start[1]).to_lat_lon(x, y)
     )

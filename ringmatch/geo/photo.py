@@ -170,7 +170,9 @@ class Photo:
             strip = np.pad(strip, ((0, 0), (margin, margin), (0, 0)), "wrap")
             box = (margin, top - first, margin + image.width, bottom - first)
             size = (width_px, len(rows))
-            rgb[rows] = Image.fromarray(strip).resize(size, Image.Resampling.BICUBIC, box)
+            rgb[rows] = np.asarray(
+                Image.fromarray(strip).resize(size, Image.Resampling.BICUBIC, box)
+            )
         return rgb, np.repeat(seen_rows[:, None], width_px, axis=1)
 
 

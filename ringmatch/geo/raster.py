@@ -68,7 +68,7 @@ class Raster:
         if step == 1:
             return values
         image = Image.fromarray(values if len(bands) == 3 else values[..., 0])
-        return np.atleast_3d(image.reduce(step))
+        return np.atleast_3d(np.asarray(image.reduce(step)))
 
     def _decode(self, bands: list[int], window: Window, step: int) -> np.ndarray:
         shape = (window.height // step, window.width // step, len(bands))
@@ -184,7 +184,8 @@ def _flat_areas(rgb: np.ndarray, level: int) -> np.ndarray:
     """Patches of one flat level, too large to be a shadow or a marking, and their JPEG fringe."""
     from scipy import ndimage
 
-    if not _near(rgb[::COLLAR_BLOCK_PX, ::COLLAR_BLOCK_PX], level, COLLAR_NOISE).any():
+    probes = _near(rgb[::COLLAR_BLOCK_PX, ::COLLAR_BLOCK_PX], level, COLLAR_NOISE)
+    if not ndimage.minimum_filter(probes, 2).any():  # spares most windows the full-size filters
         return np.zeros(rgb.shape[:2], bool)
     core = ndimage.minimum_filter(_near(rgb, level, COLLAR_NOISE), 2 * COLLAR_BLOCK_PX)
     return ndimage.maximum_filter(core, 4 * COLLAR_BLOCK_PX) & _near(rgb, level, COLLAR_FRINGE)

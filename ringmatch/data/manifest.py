@@ -50,11 +50,15 @@ def _folder_cases(folder: Path) -> list[Case | BadRow]:
             file.relative_to(folder) for file in files if file.suffix.lower() in PHOTO_SUFFIXES
         )
         if shown := [file for file in found if not any(part[0] == "." for part in file.parts)]:
-            return [
-                Case(id=file.as_posix(), query=Query(photo=folder / file, aerial=None))
-                for file in shown
-            ]
+            return [_file_case(folder, file) for file in shown]
     return []
+
+
+def _file_case(folder: Path, file: Path) -> Case | BadRow:
+    name = file.as_posix().encode(errors="replace").decode()
+    if name != file.as_posix():
+        return BadRow(id=name, error=f"{folder / name}: its name is not UTF-8; rename it")
+    return Case(id=name, query=Query(photo=folder / file, aerial=None))
 
 
 def _manifest_cases(path: Path) -> list[Case | BadRow]:

@@ -109,7 +109,7 @@ def read_table(
 
 
 def _row(line: int, cells: list[str], names: list[str | None], decimal_marks: str) -> Row | None:
-    cells = [cell.strip() for cell in cells]
+    cells = [cell.replace("\0", "").strip() for cell in cells]
     if not any(cells) or (cells[0].startswith("# ") and not any(cells[1:])):
         return None
     known = {name: cell for name, cell in zip(names, cells, strict=False) if name}

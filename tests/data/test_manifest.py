@@ -47,6 +47,7 @@ VARIANTS = {
     "blank rows": CLEAN.replace("\n", "\n,,,,,\n\n"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "padding": CLEAN.replace(",", " , "),
+    "fixed-width padding": CLEAN.replace(".jpg", ".jpg\0\0"),
     "two files joined": CLEAN.replace("b,", CLEAN.splitlines()[0] + "\nb,"),
     "typed headers": "ID,Image,Heading (°),Near Lat,nearLon,Search radius [m]"
     + CLEAN[CLEAN.index("\n") :],

@@ -59,11 +59,11 @@ class ShapeStore:
 
     def extent(self) -> Bounds | None:
         """Of the features, or failing those of whatever has a position."""
-        inline = "(SELECT json_extract(value, '$[0]') AS lon, json_extract(value, '$[1]') AS lat"
+        lon, lat = (f"json_extract(value, '$[{axis}]')" for axis in (0, 1))
         for query in (
             "SELECT min(west), min(south), max(east), max(north) FROM features",
             "SELECT min(lon), min(lat), max(lon), max(lat) FROM nodes",
-            f"SELECT min(lon), min(lat), max(lon), max(lat) FROM {inline} FROM ways, json_each(points))",
+            f"SELECT min({lon}), min({lat}), max({lon}), max({lat}) FROM ways, json_each(points)",
         ):
             if None not in (edges := self._run(query).fetchone()):
                 return Bounds(*edges)

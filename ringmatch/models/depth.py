@@ -10,10 +10,11 @@ import torch.nn.functional as F
 from ringmatch.data.cache import cached_arrays, content_key
 from ringmatch.errors import InputError
 from ringmatch.models.hub import best_device, fast_dtype, loading
-from ringmatch.models.zoedepth import adapt_zoedepth
+from ringmatch.models.zoedepth import adapt_zoedepth, unsqueezed_m
 
 DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
 METRIC_FAMILIES = {"zoedepth", "glpn", "depth_pro"}  # the others say so in their configuration
+CAPPED_SHARE = 0.95  # of a model's greatest depth: there it means the sky
 
 
 class DepthModel:
@@ -23,8 +24,8 @@ class DepthModel:
         self.model_id = model_id
 
     def depth_m(self, rgb: np.ndarray) -> np.ndarray:
-        """Rows x columns of depth along the optical axis, from rows x columns x 3 bytes."""
-        key = content_key("depth-1", self.model_id, rgb)
+        """Rows x columns of depth along the optical axis; infinite where the model runs out."""
+        key = content_key("depth-2", self.model_id, rgb)
         stored = cached_arrays(key, lambda: {"depth_m": self._infer(rgb).astype(np.float16)})
         return stored["depth_m"].astype(np.float32)
 
@@ -39,9 +40,7 @@ class DepthModel:
         pixels = F.interpolate((pixels - mean) / std, self._input_size(rgb), mode="bilinear")
         depth = network(pixel_values=pixels.to(best_device(), fast_dtype())).predicted_depth
         depth = F.interpolate(depth[None].float().cpu(), rgb.shape[:2], mode="bilinear")[0, 0]
-        if network.config.model_type == "depth_pro":  # inverse depth, as through a 53 degree lens
-            depth = 1 / depth.clamp(min=1e-4)
-        return depth.numpy()
+        return _in_metres(depth, network.config).numpy()
 
     def _input_size(self, rgb: np.ndarray) -> list[int]:
         settings = self._image_settings
@@ -75,3 +74,11 @@ class DepthModel:
         if config.model_type == "zoedepth":
             adapt_zoedepth(network)
         return network.to(best_device()).eval()
+
+
+def _in_metres(output: torch.Tensor, config: Any) -> torch.Tensor:
+    if config.model_type == "zoedepth":
+        return unsqueezed_m(output)
+    if config.model_type == "depth_pro":  # inverse depth, as through a 53 degree lens
+        return 1 / output.clamp(min=0)
+    return output.where(output < CAPPED_SHARE * config.max_depth, torch.inf)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 TRAINED_PATCHES = (24, 32)  # rows and columns of its 384 x 512 px training images
+INFINITY_M = 100.0  # where its depth of flat ground tends, toward the horizon
 
 
 def adapt_zoedepth(network: Any) -> None:
@@ -21,6 +22,11 @@ def adapt_zoedepth(network: Any) -> None:
     for module in network.backbone.modules():
         if hasattr(module, "relative_position_bias_table"):
             module.forward = partial(_position_bias, module)
+
+
+def unsqueezed_m(depth_m: Tensor) -> Tensor:
+    """Trained on lidar, it squeezes everything far, the sky too, into its last few metres."""
+    return 1 / (1 / depth_m - 1 / INFINITY_M).clamp(min=0)
 
 
 def _head_inputs(_head: Any, args: Any, features: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

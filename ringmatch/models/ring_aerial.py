@@ -1,0 +1,70 @@
+"""A small predictor of depth rings from above: each cell's chance of stopping a ray."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M
+
+RANGE_CLASSES = 80  # a metre each; the last also holds everything further
+BLUR_M, BLUR_SHARE = 1.0, 0.1  # how far off a taught range is expected to be
+OUTLIER_LIKELIHOOD = 1e-3
+
+
+class RayMarcher(nn.Module):
+    def __init__(self, channels: int = 384, width: int = 32) -> None:
+        super().__init__()
+        self.settings = {"channels": channels, "width": width}
+        self.embed = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(channels, width, 1))
+        self.refine = nn.Sequential(
+            nn.GELU(),
+            nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"),
+            nn.GELU(),
+            nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"),
+        )
+        self.stopping = nn.Sequential(nn.Conv2d(width, 4, 1), nn.PixelShuffle(2))
+        # Cameras stand in the open, and a far ray has had more chances to be misjudged.
+        self.range_bias = nn.Parameter(torch.tensor([-6.0] + [-3.0] * 15))
+
+    def forward(self, tokens: Tensor, valid: Tensor, cameras: Tensor, token_m: float) -> Tensor:
+        """Cameras x bearings x RANGE_CLASSES: the probability that a ray ends there.
+
+        `tokens` is channels x rows x columns, north-up, and `cameras` are x and y in its cells.
+        """
+        embedded = self.embed(tokens[None])
+        logits = self.stopping(embedded + self.refine(embedded))
+        points = cameras[:, None, None] + ray_offsets_m(tokens.device)[:, :-1] / token_m
+        lookup = (2 * points / points.new_tensor(valid.shape[::-1]) - 1).flatten(0, 1)[None]
+        along = F.grid_sample(logits, lookup, "bilinear", "border", False)[0, 0]
+        seen = F.grid_sample(valid[None, None].to(lookup), lookup, "nearest", "zeros", False)[0, 0]
+        # Past the imagery a ray meets more of what it last saw, so the edge leaves no mark.
+        last_seen = (seen * torch.arange(seen.shape[1], device=seen.device)).cummax(1).indices
+        bias = F.interpolate(self.range_bias[None, None], RANGE_CLASSES - 1, mode="linear")[0]
+        passing = (-F.softplus(along.gather(1, last_seen) + bias)).cumsum(1).clamp(min=-30).exp()
+        ending = F.pad(passing, (1, 0), value=1) - F.pad(passing, (0, 1))
+        return ending.unflatten(0, (len(cameras), BEARINGS))
+
+
+def class_ranges_m(device: torch.device) -> Tensor:
+    return torch.arange(1, RANGE_CLASSES + 1, device=device) * MAX_RANGE_M / RANGE_CLASSES
+
+
+def ray_offsets_m(device: torch.device) -> Tensor:
+    """Bearings x RANGE_CLASSES x 2: right and down from a camera in a north-up picture."""
+    bearings = torch.arange(BEARINGS, device=device).deg2rad()
+    directions = torch.stack([bearings.sin(), -bearings.cos()], -1)
+    return directions[:, None] * class_ranges_m(device)[:, None]
+
+
+def expected_ranges_m(ending: Tensor) -> Tensor:
+    """The mean of the root, so that a small chance of seeing far does not move a near wall."""
+    return (ending @ class_ranges_m(ending.device).sqrt()).square().clamp(max=MAX_RANGE_M)
+
+
+def ray_loss(ending: Tensor, taught_m: Tensor) -> Tensor:
+    """The negative log-likelihood of taught ranges that are rough, and now and then wrong."""
+    seen = taught_m.isfinite()
+    range_m = taught_m[seen][:, None]
+    errors = (class_ranges_m(ending.device) - range_m) / (BLUR_M + BLUR_SHARE * range_m)
+    agreement = (-0.5 * errors.square()).clamp(min=-30).exp()
+    return -((ending[seen] * agreement).sum(1) + OUTLIER_LIKELIHOOD).log().mean()

@@ -1,0 +1,82 @@
+"""The depth rings of one search: the photo's, and that of any place in the region."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ringmatch.geo.aerial import Aerial
+from ringmatch.geo.frames import Box
+from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M, Ring
+from ringmatch.models.depth import DepthModel
+from ringmatch.models.ring_aerial import expected_ranges_m
+from ringmatch.models.ring_files import load_ring_network
+from ringmatch.models.ring_ground import COLUMNS, ROWS
+from ringmatch.tools.aerial_features import TOKEN_M, Field, token_field
+from ringmatch.tools.depth_ring import depth_ring
+from ringmatch.tools.photo_features import PhotoFeatures, Strip
+from ringmatch.tools.scene import Scene
+
+SHARED_FIELD_M = 320.0  # a region up to this wide is read once, for all its candidates
+
+
+class Rings:
+    """Nothing is loaded or computed until a ring is asked for."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        features: PhotoFeatures,
+        depth_model: DepthModel | None,
+        folder: Path | None,
+    ) -> None:
+        self._scene, self._features = scene, features
+        self._depth_model, self._folder = depth_model, folder
+        self._fields: dict[Box, Field] = {}
+
+    @cached_property
+    def ground(self) -> Ring:
+        """From the photo's centre column, and NaN where it does not see the horizon."""
+        if self._depth_model:
+            return depth_ring(self._scene.photo, self._depth_model, self._scene.camera_height_m)
+        band = self._features.band
+        ranges_m = load_ring_network(self._folder, "ground")(horizon_tokens(band)[None])[0]
+        seen = band.at(torch.arange(BEARINGS)[None].float(), torch.zeros(1, BEARINGS))[1][0]
+        return _ring(ranges_m.where(seen, torch.nan))
+
+    def at(self, east_m: float, north_m: float) -> Ring:
+        """From north."""
+        aerial = self._scene.aerial
+        if aerial is None:
+            assert self._scene.street_map
+            return self._scene.street_map.ring(east_m, north_m)
+        box = in_sight(aerial, Box.about(east_m, north_m, 0))
+        if box is None:
+            return Ring(np.full(BEARINGS, np.nan))
+        box = aerial.box if aerial.box.side_m <= SHARED_FIELD_M else box
+        if box not in self._fields:
+            self._fields[box] = token_field(aerial, box)
+        field = self._fields[box]
+        cameras = field.features.new_tensor([field.grid.to_cells(east_m, north_m)])
+        predictor = load_ring_network(self._folder, "aerial")
+        return _ring(expected_ranges_m(predictor(field.features, field.valid, cameras, TOKEN_M)[0]))
+
+
+def horizon_tokens(band: Strip) -> Tensor:
+    """What the ground head reads: any photo's tokens on one lattice of directions, 0 if unseen."""
+    step_deg = 360 / COLUMNS
+    azimuths_deg = (torch.arange(COLUMNS) + 0.5) * step_deg
+    elevations_deg = (ROWS / 2 - 0.5 - torch.arange(ROWS)) * step_deg
+    tokens, seen = band.at(*torch.meshgrid(azimuths_deg, elevations_deg, indexing="ij"))
+    return (tokens * seen).permute(1, 2, 0)
+
+
+def in_sight(aerial: Aerial, cameras: Box) -> Box | None:
+    """The part of an image that rays from within a box can reach."""
+    return cameras.padded(MAX_RANGE_M).overlap(aerial.box)
+
+
+def _ring(ranges_m: Tensor) -> Ring:
+    return Ring(ranges_m.cpu().double().numpy())

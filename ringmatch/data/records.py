@@ -1,9 +1,11 @@
 """What goes into a search and what comes out."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ringmatch.errors import InputError
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
@@ -16,6 +18,19 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+Checked = TypeVar("Checked", bound=Record)
+
+
+def checked(kind: type[Checked], fields: dict[str, Any]) -> Checked:
+    """A record from what a user typed, or one line about the first value that is wrong."""
+    try:
+        return kind(**fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = "there is no such option" if fault["type"] == "extra_forbidden" else fault["msg"]
+        raise InputError(f"{fault['loc'][0]} = {fault['input']!r}: {cause.lower()}") from None
+
+
 class Query(Record):
     """One photo and where to look for it. What is None comes from the files' own tags."""
 
@@ -25,6 +40,12 @@ class Query(Record):
     metres_per_pixel: Positive | None = None
     crs: str | None = None
     heading_deg: float | Literal["unknown"] | None = None
+    heading_tolerance_deg: Annotated[float, Field(gt=0, le=180)] | None = Field(
+        None,
+        description="Search this far either side of heading_deg, instead of taking it as exact",
+    )
+    pitch_deg: Annotated[float, Field(ge=-90, le=90)] | None = None
+    roll_deg: Annotated[float, Field(ge=-180, le=180)] | None = None
     fov_deg: Annotated[float, Field(gt=0, le=360)] | None = None
     camera_height_m: Positive | None = None
     near_lat: Latitude | None = None
@@ -85,7 +106,9 @@ class Candidate(Pose):
     y_px: float | None = None
     score: float = Field(description="The search's log-score; only differences matter")
     probability: float = Field(description="That the camera is here, the verdict included")
-    evidence: dict[str, float] = Field({}, description="What each kind of evidence scored")
+    evidence: dict[str, float] = Field(
+        default_factory=dict, description="What each kind of evidence adds here, in nats"
+    )
 
 
 class Branch(Pose):
@@ -101,15 +124,19 @@ class Branch(Pose):
 
 
 class Verdict(Record):
-    """A verifier's answer. `probabilities` follows the candidates' order, and is None without one."""
+    """A verifier's answer. `probabilities`, if it gave any, follows the order shown."""
 
     verifier: str
     outcome: Outcome = "answered"
     probabilities: list[float] | None = None
     reason: str | None = None
     tokens: int = 0
+    candidates: list[int] = Field(
+        default_factory=list, description="In a Fix, the index of each candidate that was shown"
+    )
     choices: list[int | None] = Field(
-        [], description="For each order shown to a model, the position it chose; None if invalid"
+        default_factory=list,
+        description="For each order shown to a model, the position it chose; None if invalid",
     )
 
 
@@ -125,7 +152,8 @@ class Fix(Record):
     radius_m: float = Field(description="Holds the true position 90% of the time")
     status: Status
     seconds: float
-    candidates: list[Candidate] = Field([], description="Best first")
+    camera_height_m: float | None = Field(None, description="As given, or as estimated")
+    candidates: list[Candidate] = Field(default_factory=list, description="Best first")
     trace: list[Branch] = []
     verdict: Verdict | None = None
     notes: list[str] = []

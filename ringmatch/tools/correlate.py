@@ -13,16 +13,19 @@ TemplateAt = Callable[[Tensor], Tensor]
 BATCH_ELEMENTS = 2**21  # spectra of about this size stay in the processor's cache
 
 
-def turning(template: Tensor) -> TemplateAt:
-    """Turn a template that is centred on the camera, and faces up, to any heading."""
+def turning(template: Tensor, scale: float = 1.0) -> TemplateAt:
+    """Turn a template that is centred on the camera, and faces up, to any heading.
+
+    `scale` enlarges it about the camera and keeps its sum.
+    """
 
     def template_at(headings_deg: Tensor) -> Tensor:
         angles = headings_deg.to(template).deg2rad()
         cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)
-        turns = torch.stack([cos, sin, zero, -sin, cos, zero], 1).view(-1, 2, 3)
+        turns = torch.stack([cos, sin, zero, -sin, cos, zero], 1).view(-1, 2, 3) / scale
         batch = template.expand(len(angles), -1, -1, -1)
         lookup = F.affine_grid(turns, list(batch.shape), align_corners=True)
-        return F.grid_sample(batch, lookup, align_corners=True)
+        return F.grid_sample(batch, lookup, align_corners=True) / scale**2
 
     return template_at
 

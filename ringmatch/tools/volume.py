@@ -52,3 +52,21 @@ def _vertex(scores: Tensor, index: int) -> float:
     before, at, after = scores[index - 1 : index + 2].tolist()
     bend = before - 2 * at + after
     return (before - after) / (2 * bend) if -torch.inf < bend < 0 else 0.0
+
+
+def resampled(layers: Tensor, source: Grid, target: Grid) -> Tensor:
+    """Layers x rows x columns on another grid: averaged onto wider cells, smooth on finer ones."""
+    left, top = source.to_cells(target.west_m, target.north_m)
+    ratio = target.cell_m / source.cell_m
+    down = _shares(top, ratio, target.rows, source.rows).to(layers)
+    across = _shares(left, ratio, target.columns, source.columns).to(layers)
+    return down @ layers @ across.T
+
+
+def _shares(edge: float, ratio: float, count: int, source_count: int) -> Tensor:
+    """Each target cell's share of each source cell along one axis, by the Catmull-Rom cubic."""
+    centres = (edge + (torch.arange(count) + 0.5) * ratio).clamp(0.5, source_count - 0.5)
+    x = (centres[:, None] - torch.arange(source_count) - 0.5).abs() / max(ratio, 1.0)
+    near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
+    shares = torch.where(x < 1, near, far) * (x < 2)
+    return shares / shares.sum(1, keepdim=True)

@@ -1,0 +1,59 @@
+"""Many photos: grouped by region, sequences fused, in this process or on Ray."""
+
+from collections.abc import Iterator, Sequence
+
+from ringmatch.agent.localizer import Localizer
+from ringmatch.agent.sequence import locate_sequence
+from ringmatch.agent.settings import Settings
+from ringmatch.data.records import BadRow, Case, Fix
+from ringmatch.errors import InputError
+
+Job = list[int]
+"""The indices of cases that are located together: one photo, or the frames of a sequence."""
+
+
+def locate_cases(
+    cases: Sequence[Case | BadRow], settings: Settings, fuse: bool = True, ray: str | None = None
+) -> Iterator[tuple[int, Fix | str]]:
+    """Each case's index, with its fix or one line on why it has none, as they finish."""
+    regions: dict[int, list[Job]] = {}
+    sequences: dict[str, Job] = {}
+    for index, case in enumerate(cases):
+        if isinstance(case, BadRow):
+            yield index, case.error
+        elif fuse and case.sequence and case.sequence in sequences:
+            sequences[case.sequence].append(index)
+        else:
+            job = [index]
+            regions.setdefault(hash((case.query.aerial, case.query.map)), []).append(job)
+            if case.sequence:
+                sequences[case.sequence] = job
+    jobs = [job for region in regions.values() for job in region]
+    loads = ((job, [case for i in job if isinstance(case := cases[i], Case)]) for job in jobs)
+    if ray:
+        from ringmatch.agent.on_ray import run_on_ray
+
+        finished = run_on_ray(Worker, settings, loads, ray)
+    else:
+        worker = Worker(settings)
+        finished = ((job, worker.run(load)) for job, load in loads)
+    for job, outcomes in finished:
+        yield from zip(job, outcomes, strict=True)
+
+
+class Worker:
+    """Holds the models. Ray runs the same class as an actor."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._localizer = Localizer(**dict(settings))
+
+    def run(self, cases: list[Case]) -> list[Fix | str]:
+        try:
+            if len(cases) > 1:
+                return locate_sequence(self._localizer, cases)
+            return [self._localizer.search(cases[0].query, cases[0].place).fix]
+        except InputError as error:
+            return [str(error)] * len(cases)
+        except Exception as error:  # a fault on one photo must not cost the rest of a survey
+            fault = f"{type(error).__name__}: {error}".partition("\n")[0]
+            return [f"{case.query.photo}: internal error ({fault})" for case in cases]

@@ -1,0 +1,78 @@
+"""Running a batch's jobs on Ray, with the models held in actors."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ringmatch.agent.settings import Settings
+from ringmatch.data.records import Case, Fix
+from ringmatch.errors import InputError
+
+RETRIES = 2  # of a job whose worker died; a photo that kills every worker is reported
+JOBS_PER_ACTOR = 2  # the next one is ready when the last returns
+
+
+def run_on_ray(
+    worker: type, settings: Settings, loads: Iterator[tuple[list[int], list[Case]]], address: str
+) -> Iterator[tuple[list[int], list[Fix | str]]]:
+    """One actor for each GPU, or else for each core. Files must be at the same paths everywhere."""
+    worker(settings)  # bad settings are refused here, in one line, not once in every actor
+    ray = _connect(address)
+    try:
+        resources = ray.cluster_resources()
+        gpus = int(resources.get("GPU", 0))
+        actor_class = ray.remote(
+            num_cpus=1, num_gpus=int(gpus > 0), max_restarts=-1, max_task_retries=RETRIES
+        )(worker)
+        count = gpus or max(1, int(resources.get("CPU", 1)))
+        free = [actor_class.remote(settings) for _ in range(count)] * JOBS_PER_ACTOR
+        running: dict[Any, tuple[Any, list[int]]] = {}
+        while True:
+            for job, cases in islice(loads, len(free)):
+                actor = free.pop()
+                running[actor.run.remote([*map(_absolute, cases)])] = actor, job
+            if not running:
+                return
+            [done], _ = ray.wait(list(running))
+            actor, job = running.pop(done)
+            free.append(actor)
+            try:
+                yield job, ray.get(done)
+            except ray.exceptions.RayError as error:
+                yield job, [f"its Ray worker failed ({type(error).__name__}); run again"] * len(job)
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str) -> Any:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    local = address == "local"
+    if local:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: bind to loopback
+    try:
+        import ray
+    except ImportError:
+        raise InputError("--ray: Ray is not installed; install ringmatch's `ray` extra") from None
+    try:
+        options = {"include_dashboard": False} if local else {}
+        with redirect_stdout(sys.stderr):
+            ray.init(address, log_to_driver=False, logging_level="error", **options)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"--ray {address}: no Ray cluster answers there; check it") from error
+    return ray
+
+
+def _absolute(case: Case) -> Case:
+    """Workers have a working folder of their own."""
+    query = case.query
+    paths: dict[str, Any] = {
+        "photo": query.photo.absolute(),
+        "map": query.map and query.map.absolute(),
+    }
+    if query.aerial and os.path.exists(query.aerial):  # noqa: PTH110 (it may be a URL or VRT text)
+        paths["aerial"] = str(Path(query.aerial).absolute())
+    return case.model_copy(update={"query": query.model_copy(update=paths)})

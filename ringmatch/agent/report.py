@@ -1,0 +1,69 @@
+"""One self-contained page on a search: what was found, how, and what the verifier made of it."""
+
+import math
+from itertools import groupby
+from pathlib import Path
+
+from ringmatch.agent.search import Search
+from ringmatch.data.evidence import PATCH_SIDE_M
+from ringmatch.data.files import replacing, writing
+from ringmatch.data.pages import render_page
+from ringmatch.errors import InputError
+from ringmatch.geo.frames import Box
+from ringmatch.tools.describe import MEANINGS, position_text, verdict_text
+from ringmatch.tools.plots import crop_picture, heat_map
+from ringmatch.tools.ring_plot import radial_scale_m, ring_plot
+from ringmatch.tools.zoom import crop_of
+
+BRANCHES_SHOWN = 6
+
+
+def check_report_path(path: Path) -> None:
+    """Before the search, so that a slip cannot overwrite a photo or waste the wait."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report is a web page; end its name in .html")
+
+
+def write_report(search: Search, path: Path, truth_m: tuple[float, float] | None = None) -> None:
+    check_report_path(path)
+    fix, scene = search.fix, search.scene
+    shown = fix.candidates[: max([1, *(fix.verdict.candidates if fix.verdict else ())]) + 1]
+    evidence = search.evidence(shown)
+    scale_m = radial_scale_m([evidence.ground_ring, *(each.ring for each in evidence.candidates)])
+    compared = []
+    for candidate, seen in zip(shown, evidence.candidates, strict=True):
+        ground = evidence.ground_ring.turned(candidate.heading_deg)
+        patch = Box.about(candidate.east_m, candidate.north_m, PATCH_SIDE_M / 2)
+        compared.append(
+            {
+                "patch": crop_picture(scene, patch, candidate, 400),
+                "plot": ring_plot(ground, seen.ring, scale_m),
+                "correlation": ground.correlation(seen.ring),
+            }
+        )
+    levels = [
+        [
+            (branch, crop_picture(scene, crop_of(branch, scene.box), branch, 200))
+            for branch in list(branches)[:BRANCHES_SHOWN]
+        ]
+        for _, branches in groupby(fix.trace, lambda branch: branch.level)
+    ]
+    best = fix.candidates[0]
+    page = render_page(
+        "ringmatch.agent",
+        "report.html",
+        name=scene.photo.path.name,
+        fix=fix,
+        position_text=position_text,
+        meaning=MEANINGS[fix.status],
+        error_m=truth_m and math.dist(truth_m, (best.east_m, best.north_m)),
+        photo=evidence.photo,
+        region=heat_map(scene, search.belief, fix.candidates, truth_m=truth_m),
+        compared=compared,
+        levels=levels,
+        verdict=verdict_text(fix),
+    )
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(page)

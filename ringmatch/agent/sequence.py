@@ -1,0 +1,80 @@
+"""Locating the frames of a sequence together."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from ringmatch.agent.localizer import Localizer
+from ringmatch.data.records import Candidate, Case, Fix, Pose
+from ringmatch.errors import InputError
+from ringmatch.geo.frames import LocalFrame
+from ringmatch.tools.belief import CONFIDENT_PROBABILITY
+from ringmatch.tools.fuse import Frame, Fused, fuse
+from ringmatch.tools.match import WHOLE_REGION
+from ringmatch.tools.scene import Scene, open_scene
+from ringmatch.tools.volume import PoseVolume
+
+
+def locate_sequence(localizer: Localizer, cases: list[Case]) -> list[Fix | str]:
+    """A frame that cannot be read is reported, and the rest are fused without it."""
+    started_s = time.perf_counter()
+    outcomes: dict[int, Fix | str] = {}
+    frames: dict[int, Frame] = {}
+    shared: LocalFrame | None = None
+    for index, case in enumerate(cases):
+        try:
+            scene = open_scene(case.query, shared)
+            scene.photo.band(8, 45, -45)  # finds a damaged file, or a missing field of view, now
+        except InputError as error:
+            outcomes[index] = str(error)
+            continue
+        first = cases[next(iter(frames), index)]
+        shared = shared if frames else scene.frame
+        if not (shared and scene.frame) and case.query.aerial != first.query.aerial:
+            raise InputError(
+                f"{case.query.aerial}: images with no georeference cannot hold one sequence "
+                "between them; give one image, or --no-fuse"
+            )
+        east_m, north_m = _origin_m(scene, shared)
+        gps_m = scene.prior_m and (scene.prior_m[0] + east_m, scene.prior_m[1] + north_m)
+        frames[index] = Frame(partial(_volume, localizer, case, shared), case.odometry, gps_m)
+    fused = fuse(list(frames.values())) if frames else []
+    seconds = (time.perf_counter() - started_s) / len(cases)
+    for index, found in zip(frames, fused, strict=True):
+        scene = open_scene(cases[index].query, shared)
+        outcomes[index] = _fix(found, scene, shared, seconds, len(frames))
+    return [outcomes[index] for index in range(len(cases))]
+
+
+def _origin_m(scene: Scene, shared: LocalFrame | None) -> tuple[float, float]:
+    """Where a scene's own metres begin. Frames may each come with their own aerial image."""
+    if shared is None or scene.frame is None:
+        return 0.0, 0.0
+    return shared.to_local(scene.frame.lat, scene.frame.lon)
+
+
+def _volume(localizer: Localizer, case: Case, shared: LocalFrame | None) -> PoseVolume:
+    search = localizer.prepare(case.query, case.place, shared)
+    volume = search.scorer.volume(search.scene.box, WHOLE_REGION)
+    grid, (east_m, north_m) = volume.grid, _origin_m(search.scene, shared)
+    moved = replace(grid, west_m=grid.west_m + east_m, north_m=grid.north_m + north_m)
+    return replace(volume, grid=moved)
+
+
+def _fix(found: Fused, scene: Scene, shared: LocalFrame | None, seconds: float, count: int) -> Fix:
+    east_m, north_m = _origin_m(scene, shared)
+    pose = Pose(
+        east_m=found.pose.east_m - east_m,
+        north_m=found.pose.north_m - north_m,
+        heading_deg=found.pose.heading_deg % 360,
+    )
+    coordinates = scene.coordinates(pose.east_m, pose.north_m)
+    return Fix(
+        **coordinates,
+        heading_deg=pose.heading_deg,
+        radius_m=found.radius_m,
+        status="confident" if found.probability >= CONFIDENT_PROBABILITY else "ambiguous",
+        seconds=seconds,
+        candidates=[Candidate(**dict(pose), **coordinates, score=0, probability=found.probability)],
+        notes=[*scene.notes, f"fused with the {count - 1} other frames of its sequence"],
+    )

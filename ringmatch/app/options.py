@@ -1,0 +1,110 @@
+"""The options that `locate`, `batch`, `eval locate` and the others share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ringmatch.errors import InputError
+
+if TYPE_CHECKING:
+    from ringmatch.data.records import BadRow, Case
+
+Command = Callable[..., None]
+Options = dict[str, Any]
+# name: (flag, type, placeholder, help)
+Table = dict[str, tuple[str, type, str, str]]
+
+QUERY: Table = {
+    "aerial": ("--aerial", str, "FILE", "Aerial image: a file, a folder of tiles or a URL."),
+    "map": ("--map", Path, "FILE", "OpenStreetMap data."),
+    "near": ("--near", str, "LAT,LON", "Search about here. Default: the photo's GPS tag."),
+    "search_radius_m": ("--radius", float, "M", "Half the side of the square searched."),
+    "heading_deg": ("--heading", str, "DEG|unknown", "Bearing of the photo's centre column."),
+    "heading_tolerance_deg": ("--heading-tolerance", float, "DEG", "How far off it may be."),
+    "fov_deg": ("--fov", float, "DEG", "Horizontal field of view; 360 for a panorama."),
+    "camera_height_m": ("--camera-height", float, "M", "Above the ground. Default: estimated."),
+    "metres_per_pixel": ("--metres-per-pixel", float, "M", "Scale of a plain aerial image."),
+    "crs": ("--crs", str, "CRS", "For an aerial image that lacks one."),
+}
+SETTINGS: Table = {
+    "sampler": ("--sampler", str, "dense|MODEL", "What proposes positions. Default: dense."),
+    "verifier": ("--verifier", str, "NAME", "auto (the default), none, ring, lvlm or a MODEL."),
+    "verifier_weight": ("--verifier-weight", float, "X", "Its weight against the search's score."),
+    "evidence": ("--evidence", str, "KIND", "Shown to it: visual, ring or visual+ring."),
+    "prompt": ("--prompt", str, "FILE", "Its prompt: a template, paper or compact."),
+    "shortlist": ("--shortlist", int, "N", "Candidates that it compares. Default: 2."),
+    "sampler_prompt": ("--sampler-prompt", str, "FILE", "An LVLM sampler's prompt."),
+    "depth_model": ("--depth-model", str, "ID", "A metric depth model, for ground rings."),
+    "ring_model": ("--ring-model", Path, "FOLDER", "Written by `train rings`."),
+    "calibration": ("--calibration", Path, "FOLDER", "Written by `train calibration`."),
+    "samples_per_node": ("--samples", int, "N", "Samples at each node of the search."),
+    "beam_width": ("--beam", int, "N", "Branches kept a level; 1 is one hypothesis."),
+    "zoom_levels": ("--zoom-levels", int, "N", "From 0 to 3, the default."),
+    "seed": ("--seed", int, "N", "Default: 0."),
+}
+
+NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Locate a sequence's frames singly.")]
+Ray = Annotated[str | None, typer.Option(metavar="local|ADDRESS", help="Run on Ray.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _gathering(parameter: str, table: Table, panel: str) -> Callable[[Command], Command]:
+    """Give a command a table's options, and pass those that were used as one dictionary."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> None:
+            used = {name: value for name in table if (value := given.pop(name)) is not None}
+            command(**given, **{parameter: used})
+
+        own = inspect.signature(command).parameters
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=typer.Option(None, flag, metavar=metavar, help=text, rich_help_panel=panel),
+                annotation=kind | None,
+            )
+            for name, (flag, kind, metavar, text) in table.items()
+        ]
+        parameters = [each for each in own.values() if each.name != parameter] + added
+        gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+        return gathered
+
+    return decorate
+
+
+with_query = _gathering("query", QUERY, "Region and camera")
+with_settings = _gathering("settings", SETTINGS, "Search")
+
+
+def query_fields(options: Options) -> Options:
+    """The options of `with_query` as fields of a Query."""
+    fields = dict(options)
+    if "near" in fields:
+        near = fields.pop("near")
+        try:
+            fields["near_lat"], fields["near_lon"] = map(float, near.replace(",", " ").split())
+        except ValueError:
+            raise InputError(f"--near {near}: write it as LAT,LON, such as 37.78,-122.41") from None
+    if "heading_deg" in fields:
+        heading = fields["heading_deg"].strip().lower()
+        try:
+            fields["heading_deg"] = heading if heading == "unknown" else float(heading)
+        except ValueError:
+            raise InputError(f"--heading {heading}: give degrees from north, or unknown") from None
+    return fields
+
+
+def overridden(case: "Case | BadRow", fields: Options) -> "Case | BadRow":
+    """Options beat a manifest's columns."""
+    from ringmatch.data.records import BadRow, Query, checked
+
+    if isinstance(case, BadRow) or not fields:
+        return case
+    return case.model_copy(update={"query": checked(Query, dict(case.query) | fields)})

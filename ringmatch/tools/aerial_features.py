@@ -1,0 +1,149 @@
+"""DINOv2 features of an aerial image, encoded in overlapping windows and cached on disk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ringmatch.data.cache import content_key, read_entry, write_entry
+from ringmatch.geo.aerial import Aerial
+from ringmatch.geo.frames import Box, Grid
+from ringmatch.models.backbone import PATCH_PX, load_backbone
+from ringmatch.progress import track
+from ringmatch.tools.images import as_tensor, blurred, toned
+
+TOKEN_M = 3.5
+WINDOW_TOKENS = 18
+STRIDE_TOKENS = 12
+MATCH_BLOCK = 10  # later blocks tell the two views apart more than they tell places apart
+WINDOW_MEAN_SHARE = 0.5  # part of a window's mean is its style, and part is what it shows
+CONTEXT_M = 12.0
+
+
+@dataclass(frozen=True)
+class Window:
+    row: int
+    column: int
+    tokens: Tensor  # channels x rows x columns
+    valid: Tensor  # rows x columns: whether a token has imagery
+
+
+@dataclass(frozen=True)
+class Field:
+    """Features on a grid, zero where there is no imagery."""
+
+    features: Tensor
+    valid: Tensor
+    grid: Grid
+
+    def within(self, grid: Grid) -> "Field":
+        """The part on another grid of the same cells; it may overhang this one."""
+        left, top = map(round, self.grid.to_cells(grid.west_m, grid.north_m))
+        right, bottom = left + grid.columns - self.grid.columns, top + grid.rows - self.grid.rows
+        beyond = (-left, right, -top, bottom)
+        if grid.box.overlap(self.grid.box) is None:
+            valid = self.valid.new_zeros(grid.shape)
+            return Field(self.features.new_zeros(len(self.features), *grid.shape), valid, grid)
+        return Field(F.pad(self.features, beyond), F.pad(self.valid, beyond), grid)
+
+
+def windows(aerial: Aerial, grid: Grid) -> Iterator[Window]:
+    """The windows that touch a grid of tokens, placed on it.
+
+    They lie on a lattice fixed to the image, so that searches which overlap share their work.
+    """
+    image = Grid.covering(aerial.box.padded(-TOKEN_M / 2), TOKEN_M)
+    left, top = map(round, image.to_cells(grid.west_m, grid.north_m))
+    rows, columns = _spans(image.rows, top, grid.rows), _spans(image.columns, left, grid.columns)
+    for row in track(rows if columns else [], "Encoding the aerial image"):
+        first, last = columns[0].start, columns[-1].stop
+        west_m, north_m = image.to_local(float(first), float(row.start))
+        size = (len(row) * PATCH_PX, (last - first) * PATCH_PX)
+        rgb, valid = aerial.read(Grid(west_m, north_m, TOKEN_M / PATCH_PX, *size))
+        cuts = {
+            column.start: slice((column.start - first) * PATCH_PX, (column.stop - first) * PATCH_PX)
+            for column in columns
+        }
+        parts = {
+            at: (rgb[:, cut], valid[:, cut]) for at, cut in cuts.items() if valid[:, cut].any()
+        }
+        for (at, (_, seen)), tokens in zip(parts.items(), _encode([*parts.values()]), strict=True):
+            has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
+            yield Window(row.start - top, at - left, tokens, has_imagery)
+
+
+def blend(parts: Iterator[Window] | list[Window], grid: Grid, channels: int) -> Field:
+    """Join windows, trusting each most at its centre."""
+    margin, device = WINDOW_TOKENS, load_backbone().device
+    total = torch.zeros(channels + 1, *np.add(grid.shape, 2 * margin), device=device)
+    for window in parts:
+        down, across = (_tent(count).to(device) for count in window.valid.shape)
+        weight = down[:, None] * across * window.valid
+        top, left = window.row + margin, window.column + margin
+        covered = total[:, top : top + len(down), left : left + len(across)]
+        covered += torch.cat([window.tokens * weight, weight[None]])
+    total = total[:, margin:-margin, margin:-margin]
+    return Field(total[:-1] / total[-1].clamp(min=1e-6), total[-1] > 0, grid)
+
+
+def token_field(aerial: Aerial, box: Box) -> Field:
+    """The backbone's own tokens over a box."""
+    grid = Grid.covering(box, TOKEN_M)
+    return blend(windows(aerial, grid), grid, load_backbone().channels)
+
+
+def unbiased(window: Window, basis: Tensor, position_bias: Tensor) -> Window:
+    """A window's tokens along `basis`, less what their place in it and its style add."""
+    tokens = torch.einsum("kc,crw->krw", basis, window.tokens)
+    tokens = tokens - F.interpolate(position_bias[None], window.valid.shape, mode="bilinear")[0]
+    mean = (tokens * window.valid).sum((1, 2), keepdim=True) / window.valid.sum().clamp(min=1)
+    return Window(window.row, window.column, tokens - WINDOW_MEAN_SHARE * mean, window.valid)
+
+
+def contrasted(field: Field) -> Field:
+    """How each token differs from its surroundings, at unit length, so busy texture cannot win."""
+    sigma, valid = CONTEXT_M / TOKEN_M, field.valid[None].float()
+    context = blurred(field.features, sigma) / blurred(valid, sigma).clamp(min=1e-6)
+    return Field(F.normalize(field.features - context, dim=0) * valid, field.valid, field.grid)
+
+
+def _spans(total: int, first: int, count: int) -> list[range]:
+    """Along one axis, the windows that some of `count` tokens from `first` lie well inside."""
+    size = min(WINDOW_TOKENS, total)
+    starts = [*range(0, total - size, STRIDE_TOKENS), total - size]
+    rim = (WINDOW_TOKENS - STRIDE_TOKENS) // 2
+    return [
+        range(start, start + size)
+        for start in starts
+        if start + rim * (start > 0) < first + count
+        and start + size - rim * (start + size < total) > first
+    ]
+
+
+def _tent(count: int) -> Tensor:
+    centres = torch.arange(count) + 0.5
+    return torch.minimum(centres, count - centres)
+
+
+def _encode(parts: list[tuple[np.ndarray, np.ndarray]]) -> list[Tensor]:
+    """Tokens for pictures of one size, each with its validity mask."""
+    backbone = load_backbone()
+    keys = [content_key(backbone.model_id, f"block {MATCH_BLOCK}", *part) for part in parts]
+    stored = {key: content for key in keys if (content := read_entry(key))}
+    missing = {key: part for key, part in zip(keys, parts, strict=True) if key not in stored}
+    if missing:
+        batch = [toned(as_tensor(rgb), torch.tensor(valid)) for rgb, valid in missing.values()]
+        [encoded] = backbone.blocks(torch.stack(batch), (MATCH_BLOCK,))
+        for key, tokens in zip(missing, encoded.permute(0, 2, 3, 1).half().cpu(), strict=True):
+            stored[key] = tokens.numpy().tobytes()
+            write_entry(key, stored[key])
+    return [
+        torch.frombuffer(bytearray(stored[key]), dtype=torch.float16)
+        .view(len(rgb) // PATCH_PX, -1, backbone.channels)
+        .to(backbone.device, torch.float32)
+        .permute(2, 0, 1)
+        for key, (rgb, _) in zip(keys, parts, strict=True)
+    ]

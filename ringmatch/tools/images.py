@@ -1,0 +1,36 @@
+"""Small operations on images held as channels x rows x columns tensors."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+MID_GREY = 0.45
+CONTRAST = 0.2
+
+
+def as_tensor(rgb: np.ndarray) -> Tensor:
+    return torch.tensor(rgb).permute(2, 0, 1) / 255
+
+
+def toned(rgb: Tensor, valid: Tensor) -> Tensor:
+    """The same brightness and contrast for every picture, and plain grey where it has no pixels."""
+    count = 3 * valid.sum().clamp(min=1)
+    centred = (rgb - (rgb * valid).sum() / count) * valid
+    spread = (centred.square().sum() / count).sqrt()
+    return centred * (CONTRAST / spread.clamp(min=0.01)) + MID_GREY
+
+
+def blurred(image: Tensor, sigma_cells: float) -> Tensor:
+    """A Gaussian blur that averages only over the image itself."""
+    down, across = (_blur_matrix(count, sigma_cells, image.device) for count in image.shape[-2:])
+    return down @ image @ across.T
+
+
+@lru_cache(maxsize=32)
+def _blur_matrix(count: int, sigma_cells: float, device: torch.device) -> Tensor:
+    cells = torch.arange(count, device=device)
+    distances = (cells[:, None] - cells).abs() / sigma_cells
+    weights = torch.exp(-0.5 * distances**2) * (distances < 4)  # denormal numbers are very slow
+    return weights / weights.sum(1, keepdim=True)

@@ -1,0 +1,117 @@
+"""DINOv2 features of a photo: its band about the horizon, and its ground seen from above.
+
+Distances here are for a camera at NOMINAL_HEIGHT_M. Another height only rescales them.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ringmatch.geo.photo import Photo
+from ringmatch.models.backbone import PATCH_PX, load_backbone
+from ringmatch.tools.aerial_features import MATCH_BLOCK
+from ringmatch.tools.images import as_tensor, toned
+
+NOMINAL_HEIGHT_M = 2.5
+BAND_DEG = 45.0
+BAND_COLUMNS = 64
+MAX_MAGNIFICATION = 2.0  # a narrow photo is encoded more finely, at no more cost than a panorama
+GROUND_WIDTH_PX = 1536
+GROUND_DEG = (0.0, -75.0)  # further down is the car, the helmet or the hand
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Values over a range of directions. Azimuths are from the photo's centre column."""
+
+    values: Tensor  # channels x rows x columns
+    seen: Tensor  # rows x columns
+    left_deg: float
+    right_deg: float
+    top_deg: float
+    bottom_deg: float
+
+    def at(self, azimuth_deg: Tensor, elevation_deg: Tensor) -> tuple[Tensor, Tensor]:
+        """The values in a 2D array of directions, the nearest where unseen; and which are seen."""
+        span_deg = self.right_deg - self.left_deg
+        x = ((azimuth_deg + 180) % 360 - 180 - self.left_deg) / span_deg
+        y = (self.top_deg - elevation_deg) / (self.top_deg - self.bottom_deg)
+        lookup = (2 * torch.stack([x, y], -1) - 1)[None].to(self.values)
+        values = F.grid_sample(self.values[None], lookup, "bilinear", "border", False)[0]
+        seen = F.grid_sample(self.seen[None, None].to(lookup), lookup, "nearest", "zeros", False)
+        return values, seen[0, 0] > 0
+
+
+def photo_strip(photo: Photo, width_px: int, top_deg: float, bottom_deg: float) -> Strip:
+    """The part of an equirectangular band that the photo sees; gaps in it take its mean colour."""
+    rgb, seen = photo.band(width_px, top_deg, bottom_deg)
+    rows, columns = (np.flatnonzero(seen.any(axis)) for axis in (1, 0))
+    if not len(rows):
+        rows, columns = (np.arange(count) for count in seen.shape)
+    row_deg, column_deg = (top_deg - bottom_deg) / len(seen), 360 / width_px
+    top, bottom, left, right = rows[0], rows[-1] + 1, columns[0], columns[-1] + 1
+    colours, mask = (
+        as_tensor(rgb[top:bottom, left:right]),
+        torch.tensor(seen[top:bottom, left:right]),
+    )
+    if not mask.all():
+        colours = colours.where(mask, colours.sum((1, 2), keepdim=True) / mask.sum().clamp(min=1))
+    across = (float(edge * column_deg - 180) for edge in (left, right))
+    down = (float(top_deg - edge * row_deg) for edge in (top, bottom))
+    return Strip(colours, mask, *across, *down)
+
+
+def polar(offsets_m: Tensor) -> tuple[Tensor, Tensor]:
+    """Range, and degrees clockwise from up, over the square grid with these offsets."""
+    up_m, right_m = torch.meshgrid(-offsets_m, offsets_m, indexing="ij")
+    return torch.hypot(right_m, up_m), torch.atan2(right_m, up_m).rad2deg()
+
+
+def elevation_deg(range_m: Tensor, height_m: float = 0.0) -> Tensor:
+    """Of a point this high above flat ground."""
+    return torch.atan2(torch.tensor(height_m - NOMINAL_HEIGHT_M), range_m).rad2deg()
+
+
+class PhotoFeatures:
+    """Each view is encoded when it is first asked for."""
+
+    def __init__(self, photo: Photo) -> None:
+        self.photo = photo
+        self.overhead = cache(self._encode_overhead)
+
+    @cached_property
+    def band(self) -> Strip:
+        fov_deg = self.photo.picture.width_px / self.photo.px_per_deg
+        magnification = min(MAX_MAGNIFICATION, math.sqrt(360 / min(fov_deg, 360)))
+        width_px = round(BAND_COLUMNS * magnification) * PATCH_PX
+        strip = photo_strip(self.photo, width_px, BAND_DEG, -BAND_DEG)
+        shape = [max(1, round(side_px / PATCH_PX)) for side_px in strip.seen.shape]
+        rgb = F.interpolate(strip.values[None], [n * PATCH_PX for n in shape], mode="bilinear")
+        tokens = load_backbone().blocks(rgb, (MATCH_BLOCK,))[0][0]
+        seen = F.adaptive_avg_pool2d(strip.seen[None].to(tokens), (shape[0], shape[1]))[0] > 0.5
+        return Strip(tokens, seen, strip.left_deg, strip.right_deg, strip.top_deg, strip.bottom_deg)
+
+    @cached_property
+    def _ground(self) -> Strip:
+        return photo_strip(self.photo, GROUND_WIDTH_PX, *GROUND_DEG)
+
+    def ground_colours(self, range_m: Tensor, azimuth_deg: Tensor) -> tuple[Tensor, Tensor]:
+        """The photo's colour at points of flat ground, and which of them it sees."""
+        return self._ground.at(azimuth_deg, elevation_deg(range_m))
+
+    def flattened(self, reach_m: float, side_px: int, heading_deg: float) -> tuple[Tensor, Tensor]:
+        """The ground from above, north-up if the photo has this heading; and where it is seen."""
+        samples = 2 * side_px
+        range_m, bearing_deg = polar((torch.arange(samples) + 0.5 - side_px) * reach_m / side_px)
+        rgb, seen = self.ground_colours(range_m, bearing_deg - heading_deg)
+        return F.avg_pool2d(rgb, 2), seen[::2, ::2]
+
+    def _encode_overhead(self, reach_m: float, tokens: int, heading_deg: float) -> Tensor:
+        rgb, seen = self.flattened(reach_m, tokens * PATCH_PX, heading_deg)
+        picture = toned(rgb, seen if self.photo.fov_deg != 360 else torch.ones_like(seen))
+        return load_backbone().blocks(picture[None], (MATCH_BLOCK,))[0][0]

@@ -1,0 +1,152 @@
+"""Samplers: each proposes camera poses for the crops of the search tree."""
+
+import math
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from ringmatch.data.records import Branch
+from ringmatch.errors import InputError
+from ringmatch.geo.frames import turn_deg
+from ringmatch.tools.belief import Belief
+from ringmatch.tools.lvlm_sampler import LvlmSampler
+from ringmatch.tools.match import STAGES, PoseScorer
+from ringmatch.tools.scene import Scene
+from ringmatch.tools.volume import PoseVolume
+from ringmatch.tools.zoom import LINK_DEG, ZOOM_SIDES_M, crop_of
+
+TEMPERATURE = 1.5  # flatter than the posterior, since the next level may change the order
+VOTES_PER_NAT = 4.0
+UNCALIBRATED_NULL_PROBABILITY = 0.25
+
+
+class Sampler(Protocol):
+    samples_per_node: int
+    clusters_per_node: int
+
+    def draw(
+        self, branches: list[Branch], count: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """For each branch, up to `count` rows of east, north and heading."""
+        ...
+
+    def score(self, child: Branch) -> float:
+        """How promising a crop is, once its parent has been sampled."""
+        ...
+
+    def belief(self, tree: list[Branch]) -> Belief:
+        """What the search found, once its last level has been sampled."""
+        ...
+
+    def notes(self) -> list[str]:
+        """What the user should know of how the sampling went."""
+        ...
+
+
+class DenseSampler:
+    """Draws from the pose volume. Each level of zoom adds a kind of evidence and finer cells."""
+
+    samples_per_node, clusters_per_node = 128, 6  # its samples are nearly free
+
+    def __init__(self, scorer: PoseScorer) -> None:
+        self.scorer, self.region = scorer, scorer.scene.box
+        self.volumes: dict[int, PoseVolume] = {}
+
+    def draw(
+        self, branches: list[Branch], count: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        for branch in branches:
+            crop = crop_of(branch, self.region)
+            if branch.parent is None:
+                self.volumes[branch.index] = self.scorer.volume(crop, STAGES[0])
+            else:
+                stage = STAGES[1 + ZOOM_SIDES_M.index(branch.side_m)]
+                self.volumes[branch.index] = self.scorer.volume(crop, stage, branch.heading_deg)
+        if not any(volume.scores.isfinite().any() for volume in self.volumes.values()):
+            aerial = self.scorer.scene.aerial
+            raise InputError(
+                f"{aerial.name if aerial else 'the map'}: has nothing but no-data where the photo "
+                "is looked for; check --near and --radius, or give another file"
+            )
+        return [_systematic(self.volumes[branch.index], count, rng) for branch in branches]
+
+    def score(self, child: Branch) -> float:
+        """The weight that the parent's volume puts in the child's crop, near its heading."""
+        assert child.parent is not None
+        volume = self.volumes[child.parent]
+        inside = torch.tensor(crop_of(child, self.region).contains(*volume.grid.centres_m()))
+        facing = turn_deg(child.heading_deg, volume.headings_deg).abs() <= LINK_DEG
+        return max(float(volume.scores[facing][:, inside].flatten().logsumexp(0)), -1e3)
+
+    def belief(self, tree: list[Branch]) -> Belief:
+        """The leaves' volumes, and the first level's for the ground that no leaf covers."""
+        ends = [each for each in tree if each.kept and each.level in (0, tree[-1].level)]
+        volumes = [self.volumes[branch.index] for branch in ends]
+        return Belief.from_volumes(volumes, self.scorer.null_score, self.region)
+
+    def notes(self) -> list[str]:
+        return []
+
+
+class VotingSampler:
+    """The paper's search: a model writes coordinates, and a path scores the votes along it.
+
+    Votes say little about whether the photo is in the region at all, so its answers are never
+    confident.
+    """
+
+    samples_per_node, clusters_per_node = 16, 3
+
+    def __init__(self, model: LvlmSampler, scene: Scene) -> None:
+        known_deg = scene.tagged_heading_deg if scene.heading_deg is None else scene.heading_deg
+        self.model, self.scene = model, replace(scene, heading_deg=known_deg)
+        self.samples: dict[int, np.ndarray] = {}
+
+    def draw(
+        self, branches: list[Branch], count: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        crops = [crop_of(branch, self.scene.box) for branch in branches]
+        for branch, points in zip(
+            branches, self.model.draw(self.scene, crops, count, rng), strict=True
+        ):
+            self.samples[branch.index] = np.insert(points, 2, self.scene.heading_deg or 0, axis=1)
+        return [self.samples[branch.index] for branch in branches]
+
+    def score(self, child: Branch) -> float:
+        return child.votes
+
+    def belief(self, tree: list[Branch]) -> Belief:
+        answered = [each for each in tree if len(self.samples.get(each.index, ()))]
+        if not answered:
+            raise InputError(
+                f"{self.model.model.name}: gave no usable position ({self.model.problem}); "
+                "check the model and its prompt, or use --sampler dense"
+            )
+        leaves = [each for each in answered if each.level == answered[-1].level]
+        poses = [self.samples[leaf.index] for leaf in leaves]
+        scores = np.repeat([leaf.votes / VOTES_PER_NAT for leaf in leaves], [*map(len, poses)])
+        null_odds = UNCALIBRATED_NULL_PROBABILITY / (1 - UNCALIBRATED_NULL_PROBABILITY)
+        null_score = float(np.logaddexp.reduce(scores)) + math.log(null_odds)
+        return Belief(np.concatenate(poses), scores, null_score, self.scene.box)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.scene.heading_deg is None:
+            notes.append("this sampler does not estimate the heading; 0 is a placeholder")
+        total = self.model.outcomes.total()
+        if lost := total - self.model.outcomes["answered"]:
+            notes.append(f"{lost} of {total} samples were unusable: {self.model.problem}")
+        return notes
+
+
+def _systematic(volume: PoseVolume, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Evenly spaced draws along the cumulative weights, so that no large peak is missed by chance."""
+    if not volume.scores.isfinite().any():
+        return np.empty((0, 3))
+    weights = (volume.scores.flatten().double() / TEMPERATURE).softmax(0).cumsum(0).numpy()
+    picks = np.searchsorted(weights, (np.arange(count) + rng.random()) / count * weights[-1])
+    turn, row, column = np.unravel_index(picks, volume.scores.shape)
+    east_m, north_m = volume.grid.to_local(column + 0.5, row + 0.5)
+    return np.stack([east_m, north_m, volume.headings_deg.numpy()[turn] % 360], 1)

@@ -1,0 +1,129 @@
+"""The search tree: its levels, the clustering of samples, and the beam."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import distance_matrix
+
+from ringmatch.data.records import Branch, Pose
+from ringmatch.geo.frames import Box, turn_deg
+from ringmatch.tools.belief import mean_heading_deg
+
+ZOOM_SIDES_M = (200.0, 100.0, 50.0)
+MAX_ROOT_M = 480.0
+ROOT_OVERLAP_M = 20.0
+LINK_SHARE = 0.05  # of a crop's side
+LINK_DEG = 25.0
+MEET_SHARE = 0.25  # crops whose centres are this close show much the same ground
+MEET_DEG = 12.0
+
+
+class Cluster(Pose):
+    parent: int
+    size: int
+
+
+def zoom_sides_m(region: Box, levels: int) -> list[float]:
+    """The crops' sides below the first level: those that narrow the region, and always the last."""
+    narrower = [side_m for side_m in ZOOM_SIDES_M[:-1] if side_m < 0.9 * region.side_m]
+    return [*narrower, ZOOM_SIDES_M[-1]][:levels]
+
+
+def roots(region: Box, heading_deg: float) -> list[Branch]:
+    """The first level: the region itself, or overlapping squares of about 400 m that cover it."""
+    counts = [math.ceil(side_m / MAX_ROOT_M) for side_m in (region.width_m, region.height_m)]
+    steps_m = np.divide((region.width_m, region.height_m), counts)
+    side_m = steps_m.max() + ROOT_OVERLAP_M * (max(counts) > 1)
+    return [
+        Branch(
+            east_m=region.west_m + (column + 0.5) * steps_m[0],
+            north_m=region.north_m - (row + 0.5) * steps_m[1],
+            heading_deg=heading_deg,
+            index=index,
+            parent=None,
+            level=0,
+            side_m=side_m,
+            votes=0,
+            score=0,
+            kept=True,
+        )
+        for index, (column, row) in enumerate(itertools.product(*map(range, counts)))
+    ]
+
+
+def crop_of(branch: Branch, region: Box) -> Box:
+    return region.crop(branch.east_m, branch.north_m, branch.side_m)
+
+
+def cluster(branch: Branch, samples: np.ndarray, count: int) -> list[Cluster]:
+    """The largest single-linkage clusters of rows of east, north and heading.
+
+    Lone samples are dropped, unless there is nothing else. With no samples at all, the branch
+    carries on about its own centre, with no votes.
+    """
+    if not len(samples):
+        centre = branch.model_dump(include=set(Pose.model_fields))
+        return [Cluster(**centre, parent=branch.index, size=0)]
+    linked = distance_matrix(samples[:, :2], samples[:, :2]) <= LINK_SHARE * branch.side_m
+    linked &= abs(turn_deg(samples[:, None, 2], samples[:, 2])) <= LINK_DEG
+    labels = connected_components(linked, directed=False)[1]
+    groups = sorted((samples[labels == each] for each in np.unique(labels)), key=len, reverse=True)
+    return [
+        Cluster(
+            east_m=group[:, 0].mean(),
+            north_m=group[:, 1].mean(),
+            heading_deg=mean_heading_deg(group[:, 2], np.ones(len(group)), group[0, 2]),
+            parent=branch.index,
+            size=len(group),
+        )
+        for group in ([group for group in groups if len(group) > 1] or groups)[:count]
+    ]
+
+
+def zoom(
+    tree: list[Branch],
+    clusters: list[Cluster],
+    region: Box,
+    side_m: float,
+    beam_width: int,
+    score: Callable[[Branch], float],
+) -> list[Branch]:
+    """The next level: a crop about each cluster. Those that meet merge, and the best are kept."""
+    children = []
+    for found in clusters:
+        parent = tree[found.parent]
+        child = Branch(
+            **found.model_dump(exclude={"size"}),
+            index=0,
+            level=parent.level + 1,
+            side_m=side_m,
+            votes=parent.votes + found.size,
+            score=0,
+            kept=False,
+        )
+        children.append((child.model_copy(update={"score": score(child)}), found.size))
+    merged: list[Branch] = []
+    for child, size in sorted(children, key=lambda pair: -pair[0].score):
+        met = next((i for i, other in enumerate(merged) if _meet(child, other, region)), None)
+        if met is None:
+            merged.append(child)
+        else:
+            joined = merged[met].model_copy(update={"votes": merged[met].votes + size})
+            merged[met] = joined.model_copy(update={"score": score(joined)})
+    merged.sort(key=lambda child: -child.score)
+    return [
+        child.model_copy(update={"index": len(tree) + rank, "kept": rank < beam_width})
+        for rank, child in enumerate(merged)
+    ]
+
+
+def _meet(child: Branch, other: Branch, region: Box) -> bool:
+    """Whether `other` shows the same ground and heading, and holds the child's own cluster."""
+    ours, theirs = crop_of(child, region), crop_of(other, region)
+    apart_m = np.abs(np.subtract(ours.centre_m, theirs.centre_m)).max()
+    same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= MEET_DEG
+    held = theirs.contains(child.east_m, child.north_m)
+    return bool(apart_m <= MEET_SHARE * child.side_m and same_heading and held)

@@ -24,7 +24,7 @@ ONE_FRAME_M = 50_000
 LATTICE_DEG = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Aerial:
     """An image with a `georeference` and a `frame`, or else just a transform `to_metres`."""
 

@@ -19,6 +19,8 @@ LOADERS = {
     "vigor-pro": "vigor_pro",
     "cvusa": "cvusa",
     "cvact": "cvact",
+    "kitti": "kitti",
+    "mgl": "mgl",
 }
 """A dataset's name, and the module here whose `load(root, **options)` reads it."""
 

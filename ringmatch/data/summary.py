@@ -6,12 +6,11 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
+from ringmatch.data.pages import render_page
 from ringmatch.data.rows import Result
 from ringmatch.geo.frames import LocalFrame
 
@@ -59,9 +58,9 @@ def summary_page(title: str, results: Iterable[Result], total: int) -> str:
     listed = heapq.nlargest(
         MAX_LISTED, lines(), lambda line: (line.status == "error", line.moved_m or 0)
     )
-    template = files(__package__).joinpath("summary.html").read_text("utf-8")
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.from_string(template).render(
+    return render_page(
+        "ringmatch.data",
+        "summary.html",
         title=title,
         total=total,
         counts=counts,

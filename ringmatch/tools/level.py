@@ -4,64 +4,66 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy import ndimage
+from scipy.special import softmax
 
 from ringmatch.geo.photo import Photo
 
-WORKING_PX = 800
-EDGES = 3000
-MIN_CONTRAST = 1.0  # grey levels per pixel
-MIN_STRAIGHTNESS = 0.9  # of the structure tensor: 1 along a clean line, 0 in foliage
-MAX_LEAN_DEG = 35.0
-PITCHES_DEG, ROLLS_DEG = np.arange(-30, 30.5, 1), np.arange(-15, 15.25, 0.5)
-EDGE_SIGMA_DEG = 1.5
-MIN_GAIN = 1.25  # a tilt must explain this many times the edges that a level camera does
-MIN_EDGES = 150
-MIN_SPREAD = 0.1  # in focal lengths: edges bunched together do not show where they meet
+WORKING_PX = 1280
+MIN_CONTRAST = 1.5  # grey levels per pixel
+MIN_LENGTH_PX = 16
+MAX_WOBBLE_PX = 0.4  # trunks and foliage are less straight than this
+MAX_SLOPE = 0.7
+EDGE_SIGMA_DEG, END_SIGMA_PX = 0.6, 0.5  # how far from plumb edges are built, and measured
+VERTICAL_SHARE = 0.6  # of the upright straight edges
+PITCHES_DEG, ROLLS_DEG = np.meshgrid(np.arange(-35, 35.1, 0.5), np.arange(-15, 15.1, 0.5))
+USUAL_PITCH_DEG, USUAL_ROLL_DEG = 10.0, 4.0
+EDGE_NATS = 0.5  # edges of one facade share their errors
+MAX_SPREAD_DEG = 3.0
+MIN_TILT_DEG = 3.0  # less is within the estimate's own error
 
 
 def levelled(photo: Photo) -> Photo:
     """The photo with its pitch and roll estimated, unless it has them or shows no clear tilt."""
     if photo.kind == "panorama" or photo.pitch_deg or photo.roll_deg:
         return photo
-    x, y, across_x, across_y = _upright_edges(photo)
-    support = np.array([_votes(x, y, across_x, across_y, pitch).sum(1) for pitch in PITCHES_DEG])
-    pitch, roll = np.unravel_index(support.argmax(), support.shape)
-    level = support[np.abs(PITCHES_DEG).argmin(), np.abs(ROLLS_DEG).argmin()]
-    if support.max() < max(MIN_EDGES, MIN_GAIN * level):
+    pitch, roll = np.radians(PITCHES_DEG), np.radians(ROLLS_DEG)
+    right, up, ahead = -np.cos(pitch) * np.sin(roll), np.cos(pitch) * np.cos(roll), np.sin(pitch)
+    scores = -0.5 * ((PITCHES_DEG / USUAL_PITCH_DEG) ** 2 + (ROLLS_DEG / USUAL_ROLL_DEG) ** 2)
+    for x, y, lean, sigma in _upright_edges(photo):
+        miss = (np.arctan2(right - x * ahead, up - y * ahead) - lean) / sigma
+        density = np.exp(-0.5 * miss**2) * 2 * math.atan(MAX_SLOPE) / (sigma * math.sqrt(math.tau))
+        scores += EDGE_NATS * np.log(VERTICAL_SHARE * density + 1 - VERTICAL_SHARE)
+    tilts_deg, weights = np.c_[PITCHES_DEG.ravel(), ROLLS_DEG.ravel()], softmax(scores).ravel()
+    tilt_deg = weights @ tilts_deg
+    spread_deg = math.sqrt(weights @ ((tilts_deg - tilt_deg) ** 2).sum(1))
+    if spread_deg > MAX_SPREAD_DEG or np.abs(tilt_deg).max() < MIN_TILT_DEG:
         return photo
-    votes = _votes(x, y, across_x, across_y, PITCHES_DEG[pitch])[roll]
-    if np.cov(x, aweights=votes) < MIN_SPREAD**2:
-        return photo
-    return replace(photo, pitch_deg=float(PITCHES_DEG[pitch]), roll_deg=float(ROLLS_DEG[roll]))
+    pitch_deg, roll_deg = tilt_deg.round(1).tolist()
+    return replace(photo, pitch_deg=pitch_deg, roll_deg=roll_deg)
 
 
-def _upright_edges(photo: Photo) -> list[np.ndarray]:
-    """Edge points, right and up of the centre in focal lengths, and their unit normals."""
+def _upright_edges(photo: Photo) -> np.ndarray:
+    """For each straight edge: x right and y up in focal lengths, its lean, and that lean's sigma."""
     image = photo.picture.image.convert("L")
     image.thumbnail((WORKING_PX, WORKING_PX))
     focal_px = math.degrees(photo.px_per_deg) * image.width / photo.picture.width_px
     grey = np.asarray(image, np.float32)[::-1]
-    right, up = (gaussian_filter(grey, 1.2, order) for order in ((0, 1), (1, 0)))
-    xx, yy, xy = (gaussian_filter(moment, (4, 2)) for moment in (right**2, up**2, right * up))
-    lean = np.arctan2(2 * xy, xx - yy) / 2
-    usable = (np.hypot(xx - yy, 2 * xy) > MIN_STRAIGHTNESS * (xx + yy)) & (xx > MIN_CONTRAST**2)
-    crest = (np.abs(right) > np.abs(np.roll(right, 1, 1))) & (
-        np.abs(right) >= np.abs(np.roll(right, -1, 1))
-    )
-    rows, columns = np.nonzero(usable & crest & (np.abs(lean) < math.radians(MAX_LEAN_DEG)))
-    chosen = np.random.default_rng(0).permutation(len(rows))[:EDGES]
-    rows, columns = rows[chosen], columns[chosen]
-    x, y = (columns + 0.5 - image.width / 2) / focal_px, (rows + 0.5 - image.height / 2) / focal_px
-    return [x, y, np.cos(lean[rows, columns]), np.sin(lean[rows, columns])]
+    across, along = (np.abs(ndimage.gaussian_filter(grey, 1, order)) for order in ((0, 1), (1, 0)))
+    before, at, after = across[:, :-2], across[:, 1:-1], across[:, 2:]
+    crest = (at > before) & (at >= after) & (at > MIN_CONTRAST) & (along[:, 1:-1] < MAX_SLOPE * at)
+    labels, _ = ndimage.label(crest, np.ones((3, 3)))
+    rows, columns = np.nonzero(crest & (np.bincount(labels.ravel())[labels] >= MIN_LENGTH_PX))
+    before, at, after = (values[rows, columns] for values in (before, at, after))
+    x = columns + 1.5 + (before - after) / (2 * (before - 2 * at + after)) - image.width / 2
+    y = rows + 0.5 - image.height / 2
+    _, edge, lengths_px = np.unique(labels[rows, columns], return_inverse=True, return_counts=True)
 
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(edge, values) / lengths_px
 
-def _votes(
-    x: np.ndarray, y: np.ndarray, across_x: np.ndarray, across_y: np.ndarray, pitch_deg: float
-) -> np.ndarray:
-    """Rolls x edges: how well each edge points at the zenith of a camera tilted so."""
-    pitch, roll = math.radians(pitch_deg), np.radians(ROLLS_DEG)[:, None]
-    to_x = -math.cos(pitch) * np.sin(roll) - x * math.sin(pitch)
-    to_y = math.cos(pitch) * np.cos(roll) - y * math.sin(pitch)
-    miss = (to_x * across_x + to_y * across_y) / np.hypot(to_x, to_y)
-    return 1 / (1 + (miss / math.radians(EDGE_SIGMA_DEG)) ** 2) ** 2
+    dx, dy = x - mean(x)[edge], y - mean(y)[edge]
+    slope = mean(dx * dy) / mean(dy * dy)
+    straight = mean((dx - slope[edge] * dy) ** 2) < MAX_WOBBLE_PX**2
+    sigma = np.hypot(math.radians(EDGE_SIGMA_DEG), END_SIGMA_PX / lengths_px)
+    return np.c_[mean(x) / focal_px, mean(y) / focal_px, np.arctan(slope), sigma][straight]

@@ -61,6 +61,11 @@ class Pair(Record):
     region: FileName
     candidates: tuple[PairCandidate, PairCandidate]
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any of the pair's evidence."""
+        return _digest(self.model_dump_json().encode())
+
 
 class CasePairs(Record):
     pairs: list[Pair]
@@ -115,11 +120,11 @@ class PairFolder:
                 f"{self.path}: its pairs were built with other settings. Name another folder."
             )
 
-    def has_case(self, case_id: str) -> bool:
-        return self._case_path(case_id).exists()
+    def has_case(self, key: str) -> bool:
+        return self._case_path(key).exists()
 
-    def add_case(self, case_id: str, pairs: list[Pair]) -> None:
-        _write(self._case_path(case_id), CasePairs(pairs=pairs).model_dump_json().encode())
+    def add_case(self, key: str, pairs: list[Pair]) -> None:
+        _write(self._case_path(key), CasePairs(pairs=pairs).model_dump_json().encode())
 
     def store(self, item: Image.Image | Ring) -> str:
         """Keep an image or a ring, and return its name for a Pair."""
@@ -133,8 +138,8 @@ class PairFolder:
             _write(self.path / "files" / name, content.getvalue())
         return name
 
-    def _case_path(self, case_id: str) -> Path:
-        return self.path / "cases" / f"{_digest(case_id.encode())}.json"
+    def _case_path(self, key: str) -> Path:
+        return self.path / "cases" / f"{_digest(key.encode())}.json"
 
     def _image(self, name: str) -> Image.Image:
         with Image.open(self.path / "files" / name) as image:

@@ -8,10 +8,11 @@ from typing import Any
 from ringmatch.errors import InputError
 from ringmatch.evals import stats, verify_summary
 from ringmatch.evals.locate_scores import CONTROLS, CaseScore
-from ringmatch.evals.locate_summary import HIT_M, by_row
+from ringmatch.evals.locate_summary import by_row
 from ringmatch.evals.runs import Summary, read_run, read_scores
 from ringmatch.evals.tables import Table, number, percent
 from ringmatch.evals.verify import PairScore, Row
+from ringmatch.tools.belief import HIT_M
 
 MAX_LISTED = 20
 NOTE = "Changes are after minus before, on the cases that both runs hold, with 95% intervals."
@@ -122,7 +123,7 @@ def _shared_cells(row: Figures, measure: str) -> dict[str, str]:
 
 def _locate_cells(row: Figures) -> dict[str, str]:
     mean = {"Change in mean, m": number(row["mean_change_m"], "+.1f")}
-    return {"Suite": row["suite"]} | _shared_cells(row, f"<{HIT_M} m") | mean
+    return {"Suite": row["suite"]} | _shared_cells(row, f"<{HIT_M:g} m") | mean
 
 
 def _verify_cells(row: Figures) -> dict[str, str]:

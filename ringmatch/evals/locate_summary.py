@@ -12,11 +12,11 @@ from ringmatch.evals.locate_scores import CONTROLS, CaseScore
 from ringmatch.evals.runs import Summary
 from ringmatch.evals.stats import Estimate
 from ringmatch.evals.tables import UNDEFINED, Table, number, percent, worth_showing
+from ringmatch.tools.belief import HIT_M
 
 RECALL_M = (1, 3, 5, 10)
 DIRECTED_RECALL = (1, 3, 5)  # metres or degrees
 BEST_OF = (2, 4)
-HIT_M = 5
 TOTAL = "total"
 Figures = dict[str, Any]
 
@@ -76,7 +76,7 @@ def _errors(scores: Sequence[CaseScore]) -> Figures:
         figures[f"recall_{limit_m}m"] = _below(labelled, lambda score: score.error_m, limit_m)
     for count in BEST_OF:
         hits = [min(s.candidate_errors_m[:count], default=math.inf) < HIT_M for s in listed]
-        figures[f"best_of_{count}_recall_{HIT_M}m"] = stats.share(hits, _places(listed))
+        figures[f"best_of_{count}_recall_{HIT_M:g}m"] = stats.share(hits, _places(listed))
     return figures
 
 
@@ -107,7 +107,7 @@ def _confidence(scores: Sequence[CaseScore]) -> Figures:
     return {
         "statuses": {status: statuses[status] for status in get_args(Status)} if statuses else {},
         "confident": stats.share([s.status == "confident" for s in rated], _places(rated)),
-        f"confident_within_{HIT_M}m": _below(checked, lambda score: score.error_m, HIT_M),
+        f"confident_within_{HIT_M:g}m": _below(checked, lambda score: score.error_m, HIT_M),
         "radius_holds": stats.share(held, _places(bounded)),
         "median_confident_radius_m": median(radii_m) if radii_m else None,
     }
@@ -126,13 +126,17 @@ def _tables(rows: list[Figures], notes: Sequence[str], failures: list[Figures]) 
         "Recall in percent; 95% intervals over places. A failure is a miss, and is left out of "
         "the mean alone."
     )
+    confidence_note = (
+        "Statuses count confident / ambiguous / no match. The rest is in percent: the radius "
+        f"should hold 90, and best of k has one of the first k candidates within {HIT_M:g} m."
+    )
     shown = [{key.title(): text for key, text in failure.items()} for failure in failures[:10]]
     return worth_showing(
         table("Position", _error_cells, " ".join([error_note, *(f"{note}." for note in notes)])),
         table(
             "Direction", _direction_cells, "Recall in percent, across and along the true heading."
         ),
-        table("Confidence", _confidence_cells, "Shares in percent. The radius should hold 90."),
+        table("Confidence", _confidence_cells, confidence_note),
     ) + [Table(f"Failures: {len(shown)} of {len(failures)}", shown, 3)] * bool(shown)
 
 
@@ -165,13 +169,13 @@ def _direction_cells(row: Figures) -> dict[str, str]:
 
 def _confidence_cells(row: Figures) -> dict[str, str]:
     counts = row["statuses"].values()
-    best = [row[f"best_of_{count}_recall_{HIT_M}m"].value for count in BEST_OF]
+    best = [row[f"best_of_{count}_recall_{HIT_M:g}m"].value for count in BEST_OF]
     return {
-        "Confident / ambiguous / no match": " / ".join(map(str, counts)) or UNDEFINED,
+        "Statuses": " / ".join(map(str, counts)) or UNDEFINED,
         "Confident": percent(row["confident"].value, ".0f"),
-        f"Of those, <{HIT_M} m": percent(row[f"confident_within_{HIT_M}m"], ".0f"),
+        f"Of those, <{HIT_M:g} m": percent(row[f"confident_within_{HIT_M:g}m"], ".0f"),
         "Radius holds": percent(row["radius_holds"], ".0f"),
-        f"Best of 2 / 4, <{HIT_M} m": (
+        "Best of 2 / 4": (
             UNDEFINED if None in best else " / ".join(percent(share, ".0f") for share in best)
         ),
         "Seconds": number(row["seconds"]),

@@ -1,15 +1,13 @@
 """A run's self-contained HTML page: tables, error curves and a gallery of failures."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
+from ringmatch.data.pages import render_page
+from ringmatch.evals.locate_scores import CONTROLS
 from ringmatch.evals.runs import Run, Summary
 
 GALLERY_SIZE = 12
@@ -32,12 +30,6 @@ class Picture:
     image: Image.Image
     caption: str
     marks: Sequence[Mark] = ()
-
-    @property
-    def url(self) -> str:
-        content = io.BytesIO()
-        self.image.save(content, "JPEG", quality=85)
-        return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,14 @@ def render(
     run: Run, summary: Summary, cards: Sequence[Card], curves: dict[str, dict[str, str]]
 ) -> str:
     """`curves` holds each suite's `curve` for each method."""
-    source = files(__package__).joinpath("page.html").read_text("utf-8")
-    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
     ticks = {tick_m: round(_across(tick_m), 1) for tick_m in CURVE_TICKS_M}
-    return template.render(run=run, summary=summary, cards=cards, curves=curves, ticks=ticks)
+    return render_page(
+        __package__,
+        "page.html",
+        run=run,
+        summary=summary,
+        cards=cards,
+        curves=curves,
+        ticks=ticks,
+        controls=CONTROLS,
+    )

@@ -18,6 +18,7 @@ from ringmatch.data.pairs import Origin, Pair, PairFolder
 from ringmatch.data.records import Record, Verdict
 from ringmatch.errors import InputError
 from ringmatch.evals import runs
+from ringmatch.evals.provenance import described
 from ringmatch.evals.suite import Suite
 from ringmatch.progress import track
 
@@ -119,7 +120,7 @@ def evaluate(suite: Suite, out: Path | None = None) -> tuple[runs.Run, list[Pair
         pairs = folder.pairs(suite.split)
         chosen += [(name, folder, pairs[at]) for at in runs.sample_indices(len(pairs), suite.limit)]
     models = {
-        row.label: f"revision {row.revision}, prompt {row.prompt_hash}"
+        row.label: described(row.revision, row.prompt_hash)
         for row, _ in _judges(suite)
         if row.revision
     }
@@ -134,8 +135,7 @@ def evaluate(suite: Suite, out: Path | None = None) -> tuple[runs.Run, list[Pair
 def _score(
     row: Row, judge: Judge, journal: Journal, name: str, folder: PairFolder, pair: Pair
 ) -> PairScore:
-    fingerprint = content_key(pair.model_dump_json())[:16]
-    key = content_key(row.model_dump_json(), fingerprint)
+    key = content_key(row.model_dump_json(), pair.fingerprint)
     if key in journal.fixed:
         answer = journal.read(journal.fixed[key])
     else:
@@ -148,7 +148,7 @@ def _score(
         place=pair.place,
         origin=pair.origin,
         answer=pair.answer,
-        fingerprint=fingerprint,
+        fingerprint=pair.fingerprint,
     )
 
 

@@ -25,11 +25,11 @@ def render(run: Run, scores: Sequence[PairScore], summary: Summary) -> str:
     ]
     by_turns = [score for turn in zip_longest(*misses) for score in turn if score]
     pairs = {
-        (folder, pair.id): pair
+        pair.fingerprint: pair
         for folder in {score.folder for score in by_turns}
         for pair in PairFolder(Path(folder)).pairs()
     }
-    cards = [_card(s, pairs[s.folder, s.pair]) for s in by_turns[: page.GALLERY_SIZE]]
+    cards = [_card(s, pairs[s.fingerprint]) for s in by_turns[: page.GALLERY_SIZE]]
     return page.render(run, summary, cards, {})
 
 

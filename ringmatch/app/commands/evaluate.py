@@ -1,20 +1,65 @@
-"""ringmatch eval verify and eval compare"""
+"""ringmatch eval locate, eval verify, eval compare and build pairs"""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from ringmatch.app import options
+from ringmatch.app.options import Json, NoFuse, Options, Ray, with_query, with_settings
+
 if TYPE_CHECKING:
     from ringmatch.evals.runs import Summary
 
+Data = Annotated[
+    list[str], Argument(metavar="DATA...", help="Manifests, or datasets such as vigor:ROOT.")
+]
 Out = Annotated[
     Path | None,
     Option(help="Keep the run in this folder, with its HTML page; a stopped run resumes there."),
 ]
-Limit = Annotated[int | None, Option(min=1, help="Score only a seeded sample of this many.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Limit = Annotated[int | None, Option(min=1, help="Take a seeded sample of this many from each.")]
 Markdown = Annotated[bool, Option("--markdown", help="Print the tables as Markdown.")]
+
+
+@with_settings
+@with_query
+def eval_locate(
+    data: Data,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Score these answers instead of searching.")
+    ] = None,
+    control: Annotated[
+        bool, Option("--control", help="Also search with the wrong photos; twice the cost.")
+    ] = False,
+    limit: Limit = None,
+    no_fuse: NoFuse = False,
+    ray: Ray = None,
+    out: Out = None,
+    as_json: Json = False,
+    markdown: Markdown = False,
+    *,
+    query: Options,
+    settings: Options,
+) -> None:
+    """Score localization against the true positions, beside the centre guess."""
+    from ringmatch.agent.settings import Settings
+    from ringmatch.data.records import checked
+    from ringmatch.errors import InputError
+    from ringmatch.evals import locate
+    from ringmatch.evals.selection import Selection
+
+    fields = options.query_fields(query)
+    selection = Selection.open(data, limit, lambda case: options.overridden(case, fields))
+    if predictions is None:
+        chosen = checked(Settings, settings)
+        summary = locate.evaluate(selection, chosen, out, control, not no_fuse, ray)
+    elif settings or control:
+        raise InputError(f"{predictions}: no search runs on predictions; drop the search's options")
+    else:
+        summary = locate.score_predictions(selection, predictions, out)
+    _show(summary, as_json, markdown)
 
 
 def eval_verify(
@@ -31,38 +76,67 @@ def eval_verify(
     split: Literal["train", "test"] | None = None,
     limit: Limit = None,
     out: Out = None,
-    json: Json = False,
+    as_json: Json = False,
     markdown: Markdown = False,
 ) -> None:
     """Score verifiers on hard pairs, beside chance and ring correlation."""
     from ringmatch.evals import runs, verify, verify_page, verify_summary
     from ringmatch.evals.suite import Suite
 
-    options = {"verifiers": verifier, "prompts": prompt, "evidence": evidence}
-    suite = Suite.of(pairs, **options, split=split, limit=limit)
+    sweep = {"verifiers": verifier, "prompts": prompt, "evidence": evidence}
+    suite = Suite.of(pairs, **sweep, split=split, limit=limit)
     run, scores = verify.evaluate(suite, out)
     summary = verify_summary.summarise(scores)
     if out:
         runs.finish(out, scores, summary, verify_page.render(run, scores, summary))
-    _show(summary, json, markdown)
+    _show(summary, as_json, markdown)
 
 
 def eval_compare(
     before: Annotated[Path, Argument(help="The --out folder of a run.")],
     after: Annotated[Path, Argument(help="That of another run on the same data.")],
-    json: Json = False,
+    as_json: Json = False,
     markdown: Markdown = False,
 ) -> None:
     """Compare two runs case by case."""
     from ringmatch.evals.compare import compare
 
-    _show(compare(before, after), json, markdown)
+    _show(compare(before, after), as_json, markdown)
 
 
-def _show(summary: "Summary", json: bool, markdown: bool) -> None:
+@with_settings
+@with_query
+def build_pairs(
+    data: Data,
+    out: Annotated[Path, Option(help="The folder to fill; a stopped run resumes there.")],
+    per_photo: Annotated[int, Option(min=1, max=32, help="Look-alikes kept for a photo.")] = 4,
+    test_fraction: Annotated[
+        float, Option(min=0, max=1, help="The share of places in the test split.")
+    ] = 0.25,
+    limit: Limit = None,
+    *,
+    query: Options,
+    settings: Options,
+) -> None:
+    """Run the search and keep hard pairs: the true place against each look-alike."""
+    from ringmatch.agent.settings import Settings
+    from ringmatch.data.records import checked
+    from ringmatch.evals import hard_pairs
+    from ringmatch.evals.selection import Selection
+
+    fields, chosen = options.query_fields(query), checked(Settings, settings)
+    cases = Selection.open(data, limit, lambda case: options.overridden(case, fields)).cases
+    built = hard_pairs.build_pairs(cases, out, chosen, per_photo, test_fraction)
+    for row in built.skipped:
+        print(f"{row.id}: {row.error}", file=sys.stderr)
+    print(f"{out}: {len(built.pairs)} pairs; {len(built.skipped)} cases gave none.")
+    print(*built.counts(), sep="\n")
+
+
+def _show(summary: "Summary", as_json: bool, markdown: bool) -> None:
     from ringmatch.evals import tables
 
-    if json:
+    if as_json:
         print(summary.json())
     elif markdown:
         print(tables.markdown(summary.tables))
@@ -70,4 +144,9 @@ def _show(summary: "Summary", json: bool, markdown: bool) -> None:
         tables.print_tables(summary.tables)
 
 
-COMMANDS = {"eval verify": eval_verify, "eval compare": eval_compare}
+COMMANDS = {
+    "eval locate": eval_locate,
+    "eval verify": eval_verify,
+    "eval compare": eval_compare,
+    "build pairs": build_pairs,
+}

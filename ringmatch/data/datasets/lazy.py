@@ -18,7 +18,7 @@ class LazyCases(Sequence[Case | BadRow]):
     """`make(index)` builds the case whose id is `ids[index]`, or raises InputError."""
 
     ids: Sequence[str]
-    make: Callable[[int], Case]
+    make: Callable[[int], Case | BadRow]
     note: str = ""
 
     def __len__(self) -> int:

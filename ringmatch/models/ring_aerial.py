@@ -9,13 +9,15 @@ from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M
 RANGE_CLASSES = 80  # a metre each; the last also holds everything further
 BLUR_M, BLUR_SHARE = 1.0, 0.1  # how far off a taught range is expected to be
 OUTLIER_LIKELIHOOD = 1e-3
+STYLE_SHARE = 0.5  # part of an image's mean token is its style, and part is what it shows
+STYLE_NOISE = 0.5
 
 
 class RayMarcher(nn.Module):
     def __init__(self, channels: int = 384, width: int = 32) -> None:
         super().__init__()
         self.settings = {"channels": channels, "width": width}
-        self.embed = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(channels, width, 1))
+        self.embed = nn.Sequential(nn.Dropout2d(0.5), nn.Conv2d(channels, width, 1))
         self.refine = nn.Sequential(
             nn.GELU(),
             nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"),
@@ -31,7 +33,10 @@ class RayMarcher(nn.Module):
 
         `tokens` is channels x rows x columns, north-up, and `cameras` are x and y in its cells.
         """
-        embedded = self.embed(tokens[None])
+        style = STYLE_SHARE * tokens.sum((1, 2), keepdim=True) / valid.sum().clamp(min=1)
+        if self.training:
+            style = style + STYLE_NOISE * torch.randn_like(style)
+        embedded = self.embed((tokens - style)[None])
         logits = self.stopping(embedded + self.refine(embedded))
         points = cameras[:, None, None] + ray_offsets_m(tokens.device)[:, :-1] / token_m
         lookup = (2 * points / points.new_tensor(valid.shape[::-1]) - 1).flatten(0, 1)[None]

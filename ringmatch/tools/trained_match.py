@@ -1,0 +1,123 @@
+"""A matcher written by `ringmatch train matcher`, as a source of pose scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+from torch import Tensor
+
+from ringmatch.data.records import Record
+from ringmatch.errors import InputError
+from ringmatch.geo.frames import Grid
+from ringmatch.models.backbone import load_backbone
+from ringmatch.models.hub import best_device
+from ringmatch.models.matcher import Against, Matcher, MatcherSize, Strip
+from ringmatch.models.matcher_inputs import (
+    aerial_block,
+    from_blocks,
+    layer_names,
+    map_layers,
+    photo_strip,
+)
+from ringmatch.tools.correlate import Correlator
+from ringmatch.tools.scene import Scene
+from ringmatch.tools.volume import PoseVolume
+
+CARD_FILE, WEIGHTS_FILE = "matcher.json", "matcher.safetensors"
+WINDOW_CELLS = 448
+ReadLayers = Callable[[Grid], Tensor]
+
+
+class MatcherCard(Record):
+    format_version: Literal[1] = 1
+    size: MatcherSize
+    against: Against
+    layers: list[str]
+    recipe: str
+
+
+def is_matcher_folder(path: Path | str) -> bool:
+    return (Path(path) / CARD_FILE).is_file()
+
+
+@dataclass(frozen=True)
+class TrainedMatcher:
+    card: MatcherCard
+    network: Matcher
+
+    @classmethod
+    def untrained(cls, card: MatcherCard) -> Self:
+        token_channels = load_backbone(card.size.backbone).channels
+        return cls(card, Matcher(card.size, token_channels, len(card.layers)).to(best_device()))
+
+    @classmethod
+    def load(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
+        try:
+            matcher = cls.untrained(
+                MatcherCard.model_validate_json((folder / CARD_FILE).read_bytes())
+            )
+            load_model(matcher.network, folder / WEIGHTS_FILE)
+        except (OSError, ValidationError, SafetensorError, RuntimeError) as error:
+            raise InputError(
+                f"{folder}: not a whole matcher of this version; run `train matcher` again"
+            ) from error
+        if matcher.card.layers != layer_names(matcher.card.against):
+            raise InputError(f"{folder}: trained on other map classes. Train it again.")
+        matcher.network.eval()
+        return matcher
+
+    def save(self, folder: Path) -> None:
+        save_model(self.network, str(folder / WEIGHTS_FILE))
+        (folder / CARD_FILE).write_text(self.card.model_dump_json(indent=1))
+
+    def volume(self, scene: Scene, grid: Grid, headings_deg: Tensor) -> PoseVolume:
+        """Log-scores in nats for the scene's photo."""
+        size, against = self.card.size, self.card.against
+        read: ReadLayers
+        if against == "map" and scene.street_map:
+            read = partial(map_layers, scene.street_map)
+        elif against == "aerial" and scene.aerial:
+            read = partial(from_blocks, partial(aerial_block, scene.aerial, size))
+        else:
+            raise InputError(
+                f"{scene.photo.path}: this matcher was trained against the {against}; "
+                f"give --{against}, or another --sampler"
+            )
+        strip = photo_strip(scene.photo, scene.camera_height_m, size)
+        return self.match(strip, read, grid, headings_deg)
+
+    def scores(self, strip: Strip, field: Tensor, headings_deg: Tensor) -> Tensor:
+        """Headings x rows x columns, over a tile's encoded features."""
+        template_at = partial(self.network.templates, self.network.photo(strip))
+        return Correlator(field, self.card.size.reach_cells).scores(template_at, headings_deg)
+
+    @torch.no_grad()
+    def match(self, strip: Strip, read: ReadLayers, grid: Grid, headings_deg: Tensor) -> PoseVolume:
+        """Scores on any grid, a window at a time so that memory stays bounded."""
+        scores = torch.empty(len(headings_deg), *grid.shape)
+        step = max(1, round(WINDOW_CELLS * self.card.size.cell_m / grid.cell_m))
+        for top, left in product(range(0, grid.rows, step), range(0, grid.columns, step)):
+            part = scores[:, top : top + step, left : left + step]
+            window = Grid(*grid.to_local(float(left), float(top)), grid.cell_m, *part.shape[1:])
+            part[:] = self._window(strip, read, window, headings_deg)
+        return PoseVolume(scores, headings_deg, grid)
+
+    def _window(self, strip: Strip, read: ReadLayers, grid: Grid, headings_deg: Tensor) -> Tensor:
+        size = self.card.size
+        coarsest_m = size.cell_m * 2 ** (len(size.tile_widths) - 1)
+        seen = Grid.covering(grid.box.padded(size.reach_m), coarsest_m).box
+        own = Grid.covering(seen, size.cell_m)
+        field = self.network.tile(read(own)[None].to(best_device()).float())[0]
+        scores = self.scores(strip, field, headings_deg).cpu()
+        x, y = map(torch.from_numpy, own.to_cells(*grid.centres_m()))
+        lookup = torch.stack([2 * x / own.columns - 1, 2 * y / own.rows - 1], 2).float()
+        return F.grid_sample(scores[None], lookup[None], align_corners=False)[0]

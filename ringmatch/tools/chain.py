@@ -4,17 +4,19 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from scipy.special import ive
 from torch import Tensor
 
-from ringmatch.geo.frames import turn_deg
+from ringmatch.geo.frames import Grid, turn_deg
 
 KEPT_STATES = 150_000  # of each frame, for the way back
-RESTART = 1e-6  # the chance that the track broke between two frames
+RESTART = 1e-8  # the chance that the track broke between two frames
 NEGLIGIBLE = 1e-15  # smaller numbers multiply into denormals, which are slow
 
 
@@ -22,18 +24,44 @@ NEGLIGIBLE = 1e-15  # smaller numbers multiply into denormals, which are slow
 class Lattice:
     """A frame's states: turns x rows x columns.
 
-    A state is one way of laying the whole track on the map. Each turn has a lattice of its own that
-    rides along with the track, so moving to the next frame shifts it by whole cells and blurs nothing.
+    A state is one way of laying the whole track on the map. Each turn has a lattice of its own
+    that rides with the track, so the step to the next frame is whole cells and blurs nothing.
     """
 
-    track_m: np.ndarray  # turns x 2: where the track has got to, east and north
-    corner_cells: np.ndarray  # turns x 2: the first state, in cells east and north of there
+    track_m: np.ndarray  # for each turn, where the track has got to: east + i north
+    corner_cells: np.ndarray  # for each turn, from there to the first state; whole numbers
     shape: tuple[int, int]
     cell_m: float
 
-    def places_m(self, turn: Any, row: Any, column: Any) -> tuple[Any, Any]:
-        corner_m = (self.track_m + self.corner_cells * self.cell_m)[turn]
-        return corner_m[..., 0] + column * self.cell_m, corner_m[..., 1] - row * self.cell_m
+    @classmethod
+    def over(cls, grid: Grid, cell_m: float, track_m: np.ndarray) -> Self:
+        """The states that fall in a grid."""
+        first_m = complex(grid.west_m + cell_m / 2, grid.north_m - cell_m / 2)
+        rows, columns = (max(1, round(cells * grid.cell_m / cell_m)) for cells in grid.shape)
+        return cls(track_m, np.rint((first_m - track_m) / cell_m), (rows, columns), cell_m)
+
+    @property
+    def side_m(self) -> float:
+        return max(self.shape) * self.cell_m
+
+    def places_m(self, turn: ArrayLike, row: ArrayLike, column: ArrayLike) -> np.ndarray:
+        corners_m = self.track_m + self.corner_cells * self.cell_m
+        return corners_m.take(turn) + (np.asarray(column) - 1j * np.asarray(row)) * self.cell_m
+
+    def layer_m(self) -> np.ndarray:
+        """Rows x columns of places at the first turn. The others lie within a cell of them."""
+        return self.places_m(0, *np.indices(self.shape))
+
+    def sampled(self, values: Tensor, grid: Grid) -> Tensor:
+        """Turns x rows x columns of weights on a grid, read at the states."""
+        if 1.5 * grid.cell_m < self.cell_m:  # peaks would fall between the states
+            values = F.adaptive_avg_pool2d(values, self.shape)
+        turn, row, column = np.indices((len(self.track_m), *self.shape), sparse=True)
+        x, y = grid.to_cells(self.places_m(turn, 0, column).real, self.places_m(turn, row, 0).imag)
+        shares = (torch.from_numpy(at).float() for at in (x / grid.columns, y / grid.rows))
+        lookup = 2 * torch.stack(torch.broadcast_tensors(*shares), 3) - 1
+        read = F.grid_sample(values[:, None], lookup, padding_mode="border", align_corners=False)
+        return read[:, 0].clamp(min=NEGLIGIBLE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +79,7 @@ class Posterior:
     link: Link
     states: tuple[np.ndarray, ...]  # turns, rows and columns
     probabilities: np.ndarray
+    misfit: float  # nats by which these states fall short of the frame's own best, on average
 
 
 def smooth(frames: Iterable[tuple[Link, Tensor]]) -> Iterator[Posterior]:
@@ -73,7 +102,9 @@ def smooth(frames: Iterable[tuple[Link, Tensor]]) -> Iterator[Posterior]:
             message.ravel()[kept] = backward * likelihood
             later = link, torch.from_numpy(message)
             posterior = forward.astype(float) * backward
-            yield Posterior(link, np.unravel_index(kept, shape), posterior / posterior.sum())
+            posterior /= posterior.sum()
+            misfit = -float(posterior @ np.log(likelihood))
+            yield Posterior(link, np.unravel_index(kept, shape), posterior, misfit)
 
 
 def _forward(
@@ -94,9 +125,9 @@ def _moved(belief: Tensor, source: Lattice, target: Lattice, link: Link) -> Tens
     """Carry a belief to a neighbouring frame. The step is symmetric, so it serves both ways."""
     belief = (belief / belief.sum()).clamp(min=NEGLIGIBLE)
     moved = torch.zeros(len(belief), *target.shape)
-    for turn, (east, north) in enumerate((source.corner_cells - target.corner_cells).tolist()):
-        rows, from_rows = _overlap(-north, source.shape[0], target.shape[0])
-        columns, from_columns = _overlap(east, source.shape[1], target.shape[1])
+    for turn, shift in enumerate(source.corner_cells - target.corner_cells):
+        rows, from_rows = _overlap(-int(shift.imag), source.shape[0], target.shape[0])
+        columns, from_columns = _overlap(int(shift.real), source.shape[1], target.shape[1])
         moved[turn, rows, columns] = belief[turn, from_rows, from_columns]
     down, across = (
         _diffusion(np.arange(side)[:, None] - np.arange(side), link.drift_m2 / target.cell_m**2)

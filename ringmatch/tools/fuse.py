@@ -1,34 +1,36 @@
-"""Fusing the frames of a sequence along their odometry, or along their GPS track."""
+"""Fusing the frames of a sequence along their odometry, or along their GPS track.
+
+Places are complex numbers here: east + i north, in metres.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from scipy.interpolate import make_smoothing_spline
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import median_filter
+from scipy.special import expit
 from torch import Tensor
 
 from ringmatch.data.records import Odometry, Pose
-from ringmatch.geo.frames import Grid, turn_deg
+from ringmatch.geo.frames import turn_deg
 from ringmatch.progress import track
+from ringmatch.tools import gps_track
 from ringmatch.tools.chain import Lattice, Link, Posterior, smooth
 from ringmatch.tools.volume import PoseVolume
 
-TURNS_DEG = np.arange(0.0, 360, 2)  # of the odometry's forward axis
+TURNS_DEG = np.arange(0.0, 360, 2)  # the bearing of the odometry's forward axis
 CELL_M, MAX_CELLS = 1.0, 256
 DRIFT_M2_PER_M = 0.02  # 1.4 m in 100 m
 DRIFT_DEG2_PER_M, DRIFT_DEG2_PER_DEG = 0.02, 0.02
 FRESH_VIEW_M, FRESH_VIEW_DEG = 8.0, 40.0  # frames closer than this share their errors
 HEADING_SIGMA_DEG = 1.5
+OPENING_M = 150.0  # of the track, over which odometry and GPS are compared
 MODE_M, MODE_DEG = 5.0, 20.0
+COVERAGE = 0.9
 REGISTRATION_M = 2.0  # maps and aerial images are themselves off; no number of frames undoes that
-
-GPS_BIAS_M = 30.0
-GPS_JITTER_M = 2.0
-GPS_DRIFT_M2_PER_M = 0.1
-GPS_OPENING_M = 150.0  # of the track, over which odometry and GPS are compared
+MISFIT_NATS, MISFIT_SOFTNESS_NATS, MISFIT_FRAMES = 3.0, 0.25, 41
 
 
 @dataclass(frozen=True)
@@ -50,79 +52,107 @@ def fuse(frames: Sequence[Frame]) -> list[Fused]:
     driven = [index for index, frame in enumerate(frames) if frame.odometry]
     tracked = [index for index, frame in enumerate(frames) if frame.gps_m and not frame.odometry]
     fused: dict[int, Fused] = {}
-    for indices, follow in (driven, _along_odometry), (tracked, _along_gps):
-        if indices:
-            fused.update(zip(indices[::-1], follow([frames[i] for i in indices]), strict=True))
+    if driven:
+        fused.update(zip(driven, _along_odometry([frames[i] for i in driven]), strict=True))
+    if len({frames[index].gps_m for index in tracked}) > 1:  # one prior for all is not a track
+        fused.update(zip(tracked, _along_gps([frames[i] for i in tracked]), strict=True))
     return [fused.get(index) or _alone(frame.volume()) for index, frame in enumerate(frames)]
 
 
-def _along_odometry(frames: list[Frame]) -> Iterator[Fused]:
+def _along_odometry(frames: list[Frame]) -> list[Fused]:
     poses = [frame.odometry for frame in frames if frame.odometry]
-    track_m = np.array([pose.right_m + 1j * pose.forward_m for pose in poses])
+    driven_m = np.array([complex(pose.right_m, pose.forward_m) for pose in poses])
+    driven_m -= driven_m[0]
     headings_deg = np.array([pose.heading_deg for pose in poses])
-    steps_m = np.abs(np.diff(track_m, prepend=track_m[0]))
+    steps_m = np.abs(np.diff(driven_m, prepend=0))
     swings_deg = np.abs(turn_deg(0, np.diff(headings_deg, prepend=headings_deg[0])))
     weights = _freshness(steps_m / FRESH_VIEW_M + swings_deg / FRESH_VIEW_DEG)
-    turned_m = np.exp(-1j * np.radians(TURNS_DEG))  # positions are east + i north
+    opening = np.flatnonzero(steps_m.cumsum() < OPENING_M)
+    fixes_m = {index: complex(*gps_m) for index in opening if (gps_m := frames[index].gps_m)}
+    prior = partial(gps_track.start_prior, np.array([*fixes_m.values()]), driven_m[[*fixes_m]])
 
     def links() -> Iterator[tuple[Link, Tensor]]:
         for index, (volume, cell_m) in enumerate(_volumes(frames)):
-            lattice = _lattice(volume.grid, cell_m, track_m[index] * turned_m)
+            track_m = driven_m[index] * np.exp(-1j * np.radians(TURNS_DEG))
+            lattice = Lattice.over(volume.grid, cell_m, track_m)
             likelihood = _at_headings(volume, TURNS_DEG + headings_deg[index])
-            likelihood = _sampled(likelihood, volume.grid, lattice) ** weights[index]
+            likelihood = lattice.sampled(likelihood, volume.grid) ** weights[index]
             if index == 0:
-                likelihood *= _gps_prior(frames, track_m, steps_m, lattice)
+                likelihood *= torch.from_numpy(prior(TURNS_DEG, lattice.layer_m())).float()
             drift_deg2 = DRIFT_DEG2_PER_M * steps_m[index] + DRIFT_DEG2_PER_DEG * swings_deg[index]
             drift_m2 = DRIFT_M2_PER_M * steps_m[index]
             yield Link(lattice, drift_m2, drift_deg2, headings_deg[index]), likelihood
 
-    for posterior in smooth(links()):
-        east_m, north_m = posterior.link.lattice.places_m(*posterior.states)
-        heading_deg = TURNS_DEG[posterior.states[0]] + posterior.link.note
-        yield _summary(east_m + 1j * north_m, heading_deg, posterior.probabilities)
+    return _results(smooth(links()), _on_the_track, weights)
 
 
-def _along_gps(frames: list[Frame]) -> Iterator[Fused]:
+def _on_the_track(posterior: Posterior) -> Fused:
+    places_m = posterior.link.lattice.places_m(*posterior.states)
+    headings_deg = TURNS_DEG[posterior.states[0]] + posterior.link.note
+    return _summary(places_m, headings_deg, posterior.probabilities)
+
+
+def _along_gps(frames: list[Frame]) -> list[Fused]:
     """The state is the track's bias, which wanders slowly. Each frame jitters about it."""
-    track_m, jitter_m = _smoothed(np.array([complex(*frame.gps_m or ()) for frame in frames]))
+    gps_m = np.array([complex(*frame.gps_m) for frame in frames if frame.gps_m])
+    track_m, jitter_m = gps_track.smoothed(gps_m)
     steps_m = np.abs(np.diff(track_m, prepend=track_m[0]))
-    if not steps_m.any():  # one prior for them all is not a track
-        yield from (_alone(frame.volume()) for frame in reversed(frames))
-        return
     weights = _freshness(steps_m / FRESH_VIEW_M)
 
     def links() -> Iterator[tuple[Link, Tensor]]:
         for index, (volume, cell_m) in enumerate(_volumes(frames)):
-            lattice = _lattice(volume.grid, cell_m, track_m[index : index + 1])
-            own = _sampled(volume.position_probabilities()[None], volume.grid, lattice)[0].numpy()
-            likelihood = gaussian_filter(own, jitter_m / cell_m) ** weights[index]
-            places_m = _places_m(lattice)[0]
-            rows, columns = _cells(volume.grid, places_m)
-            headings_deg = volume.headings_deg[volume.scores.argmax(0)].numpy()[rows, columns]
+            grid = volume.grid
+            lattice = Lattice.over(grid, cell_m, track_m[index : index + 1])
+            own = lattice.sampled(volume.position_probabilities()[None], grid)[0].numpy()
+            likelihood = gps_track.jittered(own, jitter_m, cell_m) ** weights[index]
+            places_m = lattice.layer_m()
             if index == 0:
-                likelihood *= _bell(np.abs(places_m - track_m[0]) / GPS_BIAS_M)
-            link = Link(lattice, GPS_DRIFT_M2_PER_M * steps_m[index], 0, (own, headings_deg))
+                likelihood *= gps_track.bell(np.abs(places_m - track_m[0]) / gps_track.BIAS_M)
+            x, y = grid.to_cells(places_m.real, places_m.imag)
+            cells = y.astype(int).clip(0, grid.rows - 1), x.astype(int).clip(0, grid.columns - 1)
+            note = own, _best_headings_deg(volume)[cells]
+            link = Link(lattice, gps_track.BIAS_DRIFT_M2_PER_M * steps_m[index], 0, note)
             yield link, torch.from_numpy(likelihood).float()[None]
 
-    for posterior in smooth(links()):
-        yield _off_the_track(posterior, jitter_m)
+    return _results(smooth(links()), partial(_about_the_track, jitter_m), weights)
 
 
-def _off_the_track(posterior: Posterior, jitter_m: float) -> Fused:
+def _about_the_track(jitter_m: float, posterior: Posterior) -> Fused:
     """Share each track position's probability among the places about it, as the photo has them."""
     lattice, (own, headings_deg) = posterior.link.lattice, posterior.link.note
+    jittered = partial(gps_track.jittered, jitter_m=jitter_m, cell_m=lattice.cell_m)
     on_track = np.zeros(lattice.shape)
     on_track[posterior.states[1:]] = posterior.probabilities
-    sigma = jitter_m / lattice.cell_m
-    here = own * gaussian_filter(on_track / gaussian_filter(own, sigma), sigma)
-    return _summary(_places_m(lattice).ravel(), headings_deg.ravel(), here.ravel() / here.sum())
+    here = own * jittered(on_track / jittered(own))
+    return _summary(lattice.layer_m().ravel(), headings_deg.ravel(), here.ravel() / here.sum())
 
 
 def _alone(volume: PoseVolume) -> Fused:
     east_m, north_m = volume.grid.centres_m()
-    headings_deg = volume.headings_deg[volume.scores.argmax(0)].numpy()
-    probabilities = volume.position_probabilities().numpy()
-    return _summary((east_m + 1j * north_m).ravel(), headings_deg.ravel(), probabilities.ravel())
+    cells = east_m + 1j * north_m, _best_headings_deg(volume), volume.position_probabilities()
+    return _summary(*(np.asarray(each).ravel() for each in cells))
+
+
+def _results(
+    posteriors: Iterator[Posterior], summary: Callable[[Posterior], Fused], weights: list[float]
+) -> list[Fused]:
+    """In the frames' order, and doubted where the track is not what the frames like singly.
+
+    Some track always wins, even in a region that does not hold the camera. The true one also runs
+    close to most frames' own best poses, and a look-alike seldom does.
+    """
+    rows = [(summary(each), each.misfit, each.link.lattice.side_m) for each in posteriors]
+    found, misfits, sides_m = zip(*reversed(rows), strict=True)
+    usual = median_filter(np.divide(misfits, weights), min(MISFIT_FRAMES, len(rows)))
+    trusts = expit((MISFIT_NATS - usual) / MISFIT_SOFTNESS_NATS).tolist()
+    return [
+        replace(
+            fused,
+            probability=fused.probability * trust,
+            radius_m=max(fused.radius_m, side_m if trust < COVERAGE else 0),
+        )
+        for fused, trust, side_m in zip(found, trusts, sides_m, strict=True)
+    ]
 
 
 def _summary(places_m: np.ndarray, headings_deg: np.ndarray, probabilities: np.ndarray) -> Fused:
@@ -134,7 +164,7 @@ def _summary(places_m: np.ndarray, headings_deg: np.ndarray, probabilities: np.n
         place_m = np.average(places_m[in_mode], weights=probabilities[in_mode])
     heading_deg = headings_deg[best] + np.average(turns_deg, weights=probabilities * in_mode)
     distances_m = np.abs(places_m - place_m)
-    radius_m = np.quantile(distances_m, 0.9, weights=probabilities, method="inverted_cdf")
+    radius_m = np.quantile(distances_m, COVERAGE, weights=probabilities, method="inverted_cdf")
     return Fused(
         Pose(east_m=place_m.real, north_m=place_m.imag, heading_deg=heading_deg % 360),
         float(np.hypot(radius_m, REGISTRATION_M)),
@@ -156,27 +186,8 @@ def _volumes(frames: list[Frame]) -> Iterator[tuple[PoseVolume, float]]:
         yield volume, cell_m
 
 
-def _lattice(grid: Grid, cell_m: float, track_m: np.ndarray) -> Lattice:
-    """The states that fall in a grid, for a track that has got to these places."""
-    first_m = complex(grid.west_m + cell_m / 2, grid.north_m - cell_m / 2)
-    corner = (first_m - track_m) / cell_m
-    shape = max(1, round(grid.box.height_m / cell_m)), max(1, round(grid.box.width_m / cell_m))
-    corner_cells = np.rint(np.c_[corner.real, corner.imag]).astype(int)
-    return Lattice(np.c_[track_m.real, track_m.imag], corner_cells, shape, cell_m)
-
-
-def _places_m(lattice: Lattice) -> np.ndarray:
-    east_m, north_m = lattice.places_m(*_every_state(lattice))
-    return east_m + 1j * north_m
-
-
-def _every_state(lattice: Lattice) -> tuple[np.ndarray, ...]:
-    return np.indices((len(lattice.track_m), *lattice.shape), sparse=True)
-
-
-def _cells(grid: Grid, places_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    x, y = grid.to_cells(places_m.real, places_m.imag)
-    return y.astype(int).clip(0, grid.rows - 1), x.astype(int).clip(0, grid.columns - 1)
+def _best_headings_deg(volume: PoseVolume) -> np.ndarray:
+    return volume.headings_deg[volume.scores.argmax(0)].numpy()
 
 
 def _at_headings(volume: PoseVolume, headings_deg: np.ndarray) -> Tensor:
@@ -184,54 +195,5 @@ def _at_headings(volume: PoseVolume, headings_deg: np.ndarray) -> Tensor:
     own_deg = volume.headings_deg.numpy()
     step_deg = np.diff(np.sort(own_deg)).min() if len(own_deg) > 1 else 0
     sigmas = turn_deg(headings_deg[:, None], own_deg) / max(HEADING_SIGMA_DEG, step_deg / 2)
-    weights = torch.from_numpy(_bell(sigmas)).float()
     likelihood = (volume.scores - volume.scores.max()).clamp(min=-30).exp()
-    return torch.tensordot(weights, likelihood, 1)
-
-
-def _sampled(values: Tensor, grid: Grid, lattice: Lattice) -> Tensor:
-    """Turns x rows x columns of values on a grid, read at a lattice's states."""
-    if grid.cell_m < lattice.cell_m:
-        values = F.adaptive_avg_pool2d(values, lattice.shape)
-    x, y = grid.to_cells(*lattice.places_m(*_every_state(lattice)))
-    lookup = [torch.from_numpy(2 * at - 1).float() for at in (x / grid.columns, y / grid.rows)]
-    at = torch.stack(torch.broadcast_tensors(*lookup), 3)
-    sampled = F.grid_sample(values[:, None], at, padding_mode="border", align_corners=False)
-    return sampled[:, 0].clamp(min=1e-15)
-
-
-def _gps_prior(
-    frames: list[Frame], track_m: np.ndarray, steps_m: np.ndarray, lattice: Lattice
-) -> Tensor:
-    """Where the GPS track lays the first frame, and at which turn. Its bias counts only once."""
-    opening = np.flatnonzero(steps_m.cumsum() < GPS_OPENING_M)
-    opening = opening[[frames[index].gps_m is not None for index in opening]]
-    gps_m = np.array([complex(*frames[index].gps_m or ()) for index in opening])
-    if len(opening) < 3 or (spread_m := track_m[opening].std()) < FRESH_VIEW_M:
-        return torch.ones(1)
-    centre_m = track_m[opening].mean()
-    fit = np.mean((gps_m - gps_m.mean()) * (track_m[opening] - centre_m).conj()) / spread_m**2
-    if not 0.5 < abs(fit) < 2:  # the fixes do not follow the camera
-        return torch.ones(1)
-    sigma_deg = 5 + np.degrees(2 * GPS_JITTER_M / spread_m)
-    turning = 0.01 + _bell(turn_deg(-np.angle(fit, deg=True), TURNS_DEG) / sigma_deg)
-    start_m = gps_m.mean() + (track_m[0] - centre_m) * fit / abs(fit)
-    placing = 0.01 + _bell(np.abs(_places_m(lattice)[0] - start_m) / GPS_BIAS_M)
-    return torch.from_numpy(turning[:, None, None] * placing).float()
-
-
-def _smoothed(gps_m: np.ndarray) -> tuple[np.ndarray, float]:
-    """The track without its noise, and how far the camera may still lie from it."""
-    if len(gps_m) < 5 or not np.ptp(np.abs(gps_m - gps_m[0])):
-        return gps_m, 2 * GPS_JITTER_M
-    order = np.arange(len(gps_m))
-    east_m, north_m = (
-        make_smoothing_spline(order, axis)(order) for axis in (gps_m.real, gps_m.imag)
-    )
-    smooth_m = east_m + 1j * north_m
-    noise_m = (gps_m - smooth_m).std() / np.sqrt(2)
-    return smooth_m, float(np.hypot(GPS_JITTER_M, noise_m / 2))
-
-
-def _bell(sigmas: np.ndarray) -> np.ndarray:
-    return np.exp(-0.5 * sigmas.clip(-6, 6) ** 2)
+    return torch.tensordot(torch.from_numpy(gps_track.bell(sigmas)).float(), likelihood, 1)

@@ -8,8 +8,8 @@ LANE_M = 0.25
 def first_hits(pieces_m: np.ndarray, places_m: np.ndarray, bearings_deg: np.ndarray) -> np.ndarray:
     """Places x bearings: the range to the first straight piece hit, or infinity.
 
-    Parallel rays share their work. The plane is cut into narrow lanes along the bearing, the pieces'
-    crossings are sorted along each lane, and a place looks up the next crossing in its own lane.
+    Parallel rays share their work. The plane is cut into narrow lanes along the bearing, each
+    lane's crossings are sorted, and a place looks up the next crossing in its own lane.
     """
     ranges_m = np.empty((len(bearings_deg), len(places_m)), np.float32)
     lane_length_m = 8 * max(np.abs(pieces_m).max(initial=1), np.abs(places_m).max(initial=1))

@@ -13,8 +13,10 @@ from ringmatch.agent.judge import make_judge
 from ringmatch.agent.locate_graph import LOCATE_GRAPH, Context, State
 from ringmatch.agent.search import Search
 from ringmatch.agent.settings import Settings
+from ringmatch.data.cache import content_key
 from ringmatch.data.records import Fix, Query, checked
 from ringmatch.geo.frames import LocalFrame
+from ringmatch.geo.photo import Photo
 from ringmatch.models.calibration import load_calibration
 from ringmatch.models.depth import DEFAULT_DEPTH_MODEL, DepthModel
 from ringmatch.models.lvlm import Lvlm, load_lvlm
@@ -40,6 +42,7 @@ class Localizer:
         self._judge = make_judge(self.settings)
         self._depth_model = DepthModel(self.settings.depth_model or DEFAULT_DEPTH_MODEL)
         self._region = lru_cache(maxsize=2)(AerialRegion)
+        self._encoded: dict[tuple[object, ...], PhotoFeatures] = {}
 
     def locate(
         self,
@@ -79,7 +82,7 @@ class Localizer:
         """A search that has not begun: its files are open, and no network has run."""
         started_s = time.perf_counter()
         scene = open_scene(query, frame)
-        features = PhotoFeatures(scene.photo)
+        features = self._features(scene.photo)
         scorer = self._scorer(scene, features, place)
         sampler: Sampler = DenseSampler(scorer)
         if self._sampler_model and not isinstance(self._sampler_model, TrainedMatcher):
@@ -88,6 +91,13 @@ class Localizer:
         depth_model = self._depth_model if self.settings.depth_model else None
         rings = Rings(scene, features, depth_model, self.settings.ring_model)
         return Search(scene, self.settings, scorer, sampler, rings, started_s)
+
+    def _features(self, photo: Photo) -> PhotoFeatures:
+        """Searching the last photo again, as with another heading, does not encode it again."""
+        key = content_key(photo.picture.array), photo.lens, photo.pitch_deg, photo.roll_deg
+        if key not in self._encoded:
+            self._encoded = {key: PhotoFeatures(photo)}
+        return self._encoded[key]
 
     def _scorer(self, scene: Scene, features: PhotoFeatures, place: str | None) -> PoseScorer:
         if isinstance(self._sampler_model, TrainedMatcher):

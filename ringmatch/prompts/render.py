@@ -70,9 +70,15 @@ class Template:
     @cached_property
     def _compiled(self) -> jinja2.Template:
         # Sandboxed, since a template may come with someone else's adapter.
-        return SandboxedEnvironment(
+        return _Sandbox(
             undefined=jinja2.StrictUndefined, finalize=_place, trim_blocks=True, lstrip_blocks=True
         ).from_string(self.source)
+
+
+class _Sandbox(SandboxedEnvironment):
+    def is_safe_attribute(self, obj: object, attr: str, value: object) -> bool:
+        """An image's methods are out of reach, since `save` writes any file."""
+        return not isinstance(obj, Image.Image) and super().is_safe_attribute(obj, attr, value)
 
 
 @jinja2.pass_context

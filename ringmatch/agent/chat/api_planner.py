@@ -1,0 +1,62 @@
+"""A planner behind an OpenAI-compatible API."""
+
+import json
+from pathlib import Path
+
+from ringmatch.agent.chat.graph import PlannerError, tool_call
+from ringmatch.agent.chat.memory import Memory
+from ringmatch.agent.chat.replies import Picture
+from ringmatch.agent.chat.schemas import Json, declarations
+from ringmatch.agent.chat.toolbox import Toolbox
+from ringmatch.models.lvlm.api import ChatApi
+from ringmatch.models.lvlm.remote import user_message
+from ringmatch.prompts.render import PACKAGED, Prompt, Template
+
+MAX_PICTURES = 4
+TOOL_LIST = [{"type": "function", "function": each} for each in declarations()]
+
+
+def instructions(memory: Memory, tools: str = "") -> Json:
+    """The system message. `tools` is for a model whose chat template has no place for them."""
+    chosen = {key: Path(memory.draft[key]).name for key in Memory.FILES if key in memory.draft}
+    chosen = {key: name.partition("?")[0] for key, name in chosen.items()}  # a URL may hold a key
+    template = Template.load("verifier", PACKAGED / "planner.jinja")
+    [text] = template.render(tools=tools, files=json.dumps(chosen) if chosen else "").parts
+    return {"role": "system", "content": text}
+
+
+def shown(pictures: list[Picture]) -> Prompt:
+    """A tool's result can hold only text, so its pictures follow as a message of their own."""
+    parts = [part for each in pictures[-MAX_PICTURES:] for part in (each.caption, each.image)]
+    return Prompt(("The pictures that the tools returned:", *parts))
+
+
+class ApiPlanner:
+    def __init__(self, name: str) -> None:
+        self.name, self.api = name, ChatApi(name.removeprefix("openai:"))
+        self._sees = True
+
+    def plan(self, messages: list[Json], toolbox: Toolbox, pictures: list[Picture]) -> Json:
+        history = [instructions(toolbox.memory), *messages]
+        seen = [user_message(shown(pictures))] if pictures and self._sees else []
+        completion = self.api.complete(history + seen, {"temperature": 0}, tools=TOOL_LIST)
+        if seen and completion.outcome == "failed":  # a model for text alone refuses pictures
+            completion = self.api.complete(history, {"temperature": 0}, tools=TOOL_LIST)
+            self._sees = completion.outcome == "failed"
+        if completion.outcome == "empty" and messages[-1]["role"] == "tool":
+            return {"role": "assistant"}  # the results speak for themselves
+        if completion.outcome != "answered":
+            raise PlannerError(f"{self.name}: {completion.outcome}: {completion.problem}")
+        message = completion.message.model_dump(exclude_none=True)
+        calls = [_well_formed(call) for call in message.pop("tool_calls", ())]
+        return message | {"role": "assistant"} | ({"tool_calls": calls} if calls else {})
+
+
+def _well_formed(call: Json) -> Json:
+    """Servers leave out ids, and send arguments as objects. Unknown fields are kept."""
+    function = call["function"] if isinstance(call.get("function"), dict) else {}
+    arguments = function.get("arguments") or {}
+    whole = tool_call(str(function.get("name") or "unnamed"), arguments)
+    if isinstance(arguments, str):
+        whole["function"]["arguments"] = arguments
+    return call | whole | {"id": str(call.get("id") or whole["id"])}

@@ -1,0 +1,153 @@
+"""A planner that runs in this process: a language model, or one that also sees the pictures."""
+
+import copy
+import json
+import re
+import threading
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from ringmatch.agent.chat.api_planner import TOOL_LIST, instructions, shown
+from ringmatch.agent.chat.graph import ERROR_MARK, PlannerError, read_call, tool_call
+from ringmatch.agent.chat.memory import Memory
+from ringmatch.agent.chat.replies import Picture
+from ringmatch.agent.chat.rules import HELP
+from ringmatch.agent.chat.schemas import Json, declarations
+from ringmatch.agent.chat.toolbox import Toolbox
+from ringmatch.errors import InputError
+from ringmatch.models.hub import best_device, fast_dtype, loading
+from ringmatch.models.lvlm.source import Source
+
+MAX_NEW_TOKENS = 256
+LOOKAHEAD_TOKENS = 6  # a call mostly copies names and numbers from its prompt
+CALL_LEAD = "<tool_call>["
+CALL_MARK = re.compile(r'<tool_call>|\[TOOL_CALLS\]|\[?\s*\{\s*"name"')
+
+
+class LocalPlanner:
+    """A model whose chat template has no tools is told of them in its prompt, and only calls."""
+
+    def __init__(self, name: str) -> None:
+        import transformers
+
+        self.name, source = name, Source.named(name)
+        self.sees = type(source.load_config()) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        if self.sees:
+            self.processor, self.network = source.load_processor(), source.load_network()
+        else:
+            transformers.utils.logging.disable_progress_bar()
+            with loading(source.base):
+                self.processor = transformers.AutoTokenizer.from_pretrained(source.base)
+                network = transformers.AutoModelForCausalLM.from_pretrained(
+                    source.base, dtype=fast_dtype()
+                )
+            self.network = network.to(best_device())
+        if not self.processor.chat_template:
+            raise InputError(f"{name}: it has no chat template; name an instruction-tuned model")
+        self.has_tools = "tools" in str(self.processor.chat_template)
+        self._lock = threading.Lock()
+        self._prefix: tuple[torch.Tensor, Any] | None = None
+
+    def plan(self, messages: list[Json], toolbox: Toolbox, pictures: list[Picture]) -> Json:
+        last = messages[-1]
+        asked, erred = last["role"] == "user", last["content"].startswith(ERROR_MARK)
+        if not (self.has_tools or asked or erred):
+            return {"role": "assistant"}
+        lead = "" if self.has_tools else CALL_LEAD
+        chat = [self._system(toolbox.memory), *map(self._templated, messages)]
+        if self.sees and pictures:
+            chat.append({"role": "user", "content": shown(pictures).parts})
+        try:
+            with self._lock, torch.no_grad():
+                message = read_message(lead + self._generate(chat, lead))
+        except (RuntimeError, MemoryError) as error:
+            raise PlannerError(f"{self.name}: {str(error).partition(chr(10))[0]}") from error
+        if asked and not (message["content"] or message.get("tool_calls")):
+            message["content"] = f"The model chose no tool. {HELP}"
+        return message
+
+    def _system(self, memory: Memory) -> Json:
+        return instructions(memory, "" if self.has_tools else json.dumps(declarations()))
+
+    def _templated(self, message: Json) -> Json:
+        """Templates take arguments as objects; one without tools takes calls as text."""
+        text = message.get("content") or ""
+        calls = [
+            {"name": name, "arguments": arguments if isinstance(arguments, dict) else {}}
+            for name, arguments in map(read_call, message.get("tool_calls", ()))
+        ]
+        if self.has_tools:
+            pairs = zip(message.get("tool_calls", ()), calls, strict=True)
+            listed = [call | {"function": function} for call, function in pairs]
+            return message | {"content": text} | ({"tool_calls": listed} if listed else {})
+        if message["role"] == "assistant":
+            return {"role": "assistant", "content": f"<tool_call>{json.dumps(calls)}</tool_call>"}
+        return {"role": "user", "content": text}
+
+    def _encode(self, chat: list[Json], lead: str) -> Any:
+        images, options = [], {"add_special_tokens": False, "return_tensors": "pt"}
+        if self.sees:
+            parts = [
+                (each["content"],) if isinstance(each["content"], str) else each["content"]
+                for each in chat
+            ]
+            images = [part for own in parts for part in own if not isinstance(part, str)]
+            chat = [
+                each | {"content": [*map(_part, own)]}
+                for each, own in zip(chat, parts, strict=True)
+            ]
+        text = self.processor.apply_chat_template(
+            chat,
+            tools=TOOL_LIST if self.has_tools else None,
+            tokenize=False,
+            add_generation_prompt=True,
+        )
+        pictures = {"images": [images]} if images else {}
+        return self.processor(text=[text + lead], **pictures, **options).to(self.network.device)
+
+    def _generate(self, chat: list[Json], lead: str) -> str:
+        inputs = self._encode(chat, lead)
+        ids, quicker = inputs["input_ids"], {}
+        if not self.sees:
+            quicker = {
+                "cache": self._read_prefix(ids),
+                "prompt_lookup_num_tokens": LOOKAHEAD_TOKENS,
+            }
+        made = self.network.generate(
+            **inputs, **quicker, max_new_tokens=MAX_NEW_TOKENS, do_sample=False
+        )
+        tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        return tokenizer.decode(made[0, ids.shape[1] :], skip_special_tokens=True)
+
+    def _read_prefix(self, ids: torch.Tensor) -> Any:
+        """The keys and values of the instructions and tools, which open every prompt."""
+        if self._prefix is None or not ids[:, : self._prefix[0].shape[1]].equal(self._prefix[0]):
+            bare = self._encode([self._system(Memory()), {"role": "user", "content": ""}], "")
+            length = min(bare["input_ids"].shape[1], ids.shape[1] - 1)
+            shared = int((bare["input_ids"][0, :length] == ids[0, :length]).cumprod(0).sum())
+            prefix = ids[:, : max(shared - 2, 1)]  # the last tokens depend on what follows
+            self._prefix = prefix, self.network(prefix, use_cache=True, logits_to_keep=1).cache
+        return copy.deepcopy(self._prefix[1])
+
+
+def _part(part: Any) -> Json:
+    return {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
+
+
+def read_message(text: str) -> Json:
+    """Calls are JSON objects with a name, whatever tags a family of models puts about them."""
+    text = text.rpartition("</think>")[2]
+    start = found.start() if (found := CALL_MARK.search(text)) else len(text)
+    calls, decoder, read_to = [], json.JSONDecoder(), 0
+    for opening in re.finditer(r'\{\s*"name"\s*:\s*"([^"]*)"', text):
+        if opening.start() < read_to:
+            continue
+        arguments: Any = "not JSON"
+        with suppress(ValueError):
+            call, read_to = decoder.raw_decode(text, opening.start())
+            arguments = call.get("arguments", call.get("parameters", {}))
+        calls.append(tool_call(opening[1], arguments))
+    message = {"role": "assistant", "content": text[:start].strip()}
+    return message | ({"tool_calls": calls} if calls else {})

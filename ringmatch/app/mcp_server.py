@@ -1,0 +1,95 @@
+"""The chat's tools as an MCP server. The client's own model is the planner."""
+
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from mcp import types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from ringmatch.agent.chat.replies import Reply, printable
+from ringmatch.agent.chat.schemas import declarations
+from ringmatch.agent.settings import Settings
+from ringmatch.app.options import Options
+from ringmatch.data.pages import data_url
+from ringmatch.data.records import checked
+from ringmatch.errors import InputError
+
+if TYPE_CHECKING:
+    from ringmatch.agent.chat.toolbox import Toolbox
+
+
+def build_server(folders: list[Path], offered: list[str], settings: Options) -> Server[Any]:
+    checked(Settings, settings)
+
+    @cache
+    def toolbox() -> "Toolbox":
+        """Made at the first call, since clients give a server only seconds to start."""
+        from ringmatch.agent.chat.access import Access
+        from ringmatch.agent.chat.engine import Engine
+        from ringmatch.agent.chat.toolbox import Toolbox
+
+        engine = Engine(**settings)
+        return Toolbox(engine, Access(folders, next(iter(folders), None), engine.offered(*offered)))
+
+    def call(name: str, arguments: Any) -> Reply:
+        try:
+            return toolbox().run(name, arguments or {})
+        except InputError as error:
+            return Reply(str(error), kind="error")
+
+    async def list_tools(*_: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[*map(_tool, declarations())])
+
+    in_turn = anyio.Lock()
+
+    async def call_tool(_: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
+        async with in_turn:
+            reply = await anyio.to_thread.run_sync(partial(call, request.name, request.arguments))
+        return types.CallToolResult(content=_content(reply), is_error=reply.kind == "error")
+
+    places = ", ".join(map(str, folders)) or "no folder yet: the user must add --folder"
+    return Server(
+        "ringmatch",
+        version=version("ringmatch"),
+        instructions=(
+            "Finds where a street photo was taken in an aerial image or map. Call locate first; "
+            "the other tools build on its search. Quote positions and their status as given. "
+            f"Files are read from {places}."
+        ),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def _tool(declared: dict[str, Any]) -> types.Tool:
+    hints = types.ToolAnnotations(
+        read_only_hint=declared["name"] != "export", destructive_hint=False
+    )
+    return types.Tool(
+        name=declared["name"],
+        description=declared["description"],
+        input_schema=declared["parameters"],
+        annotations=hints,
+    )
+
+
+def _content(reply: Reply) -> list[types.ContentBlock]:
+    blocks: list[types.ContentBlock] = [types.TextContent(text=printable(reply.text))]
+    for picture in reply.pictures:
+        encoded = data_url(picture.image).partition(",")[2]
+        blocks.append(types.TextContent(text=picture.caption))
+        blocks.append(types.ImageContent(data=encoded, mime_type="image/jpeg"))
+    return blocks
+
+
+def run(folders: list[Path], offered: list[str], settings: Options) -> None:
+    async def serve() -> None:
+        server = build_server(folders, offered, settings)
+        async with stdio_server() as streams:
+            await server.run(*streams, server.create_initialization_options())
+
+    anyio.run(serve)

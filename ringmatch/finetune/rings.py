@@ -1,6 +1,7 @@
 """Training the ring networks."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,11 +12,12 @@ from ringmatch.finetune.rings_data import Site, Taught, ground_views
 from ringmatch.geo.ring import BEARINGS
 from ringmatch.models.hub import best_device
 from ringmatch.models.ring_aerial import RayMarcher, ray_loss
+from ringmatch.models.ring_beams import BeamPredictor, class_loss
 from ringmatch.models.ring_files import save_ring_network
 from ringmatch.models.ring_ground import GroundHead, ground_loss
 from ringmatch.progress import track
 from ringmatch.tools.aerial_features import TOKEN_M, token_field
-from ringmatch.tools.rings import in_sight
+from ringmatch.tools.rings import aerial_patch, in_sight
 
 GROUND = Schedule(
     steps=1500, batch_size=8, learning_rate=3e-3, weight_decay=0.2, checkpoint_steps=500
@@ -23,6 +25,7 @@ GROUND = Schedule(
 AERIAL = Schedule(
     steps=500, batch_size=3, learning_rate=3e-3, weight_decay=0.2, checkpoint_steps=250
 )
+BEAMS = Schedule(steps=20_000, batch_size=8, learning_rate=2e-4, checkpoint_steps=500)
 CAMERAS_PER_SITE = 6
 
 
@@ -67,10 +70,34 @@ def train_ray_marcher(sites: list[Site], schedule: Schedule, out: Path) -> Histo
     return history
 
 
+def train_beam_predictor(sites: list[Site], schedule: Schedule, out: Path, **size: Any) -> History:
+    """`size` is passed to BeamPredictor. Each patch is cut and encoded afresh."""
+    examples = [(site, number) for site in sites for number in range(len(site.poses))]
+    torch.manual_seed(schedule.seed)
+    predictor = BeamPredictor(**size).to(best_device())
+
+    def camera_loss(site: Site, number: int) -> Tensor:
+        pose = site.poses[number]
+        east_m, north_m = ((torch.rand(2) - 0.5) * predictor.side_m / 2).tolist()
+        centre_m = pose.east_m + east_m, pose.north_m + north_m
+        rgb, valid, grid = aerial_patch(predictor, site.aerial, *centre_m)
+        camera = rgb.new_tensor([grid.to_cells(pose.east_m, pose.north_m)])
+        *patch, ring_m = reoriented(rgb, valid, camera, site.rings_m[[number]].to(rgb))
+        return class_loss(predictor(*patch), ring_m)
+
+    def batch_loss(batch: list[tuple[Site, int]]) -> Tensor:
+        return torch.stack([camera_loss(*example) for example in batch]).mean()
+
+    identity = content_key(repr(predictor.settings), *(site.rings_m.numpy() for site in sites))
+    history = train(predictor, batch_loss, examples, schedule, out / "aerial", identity=identity)
+    save_ring_network(predictor, out, "aerial")
+    return history
+
+
 def reoriented(
     picture: Tensor, valid: Tensor, cameras: Tensor, rings_m: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """One of a square's eight turns and reflections, at random, with the cameras and rings in it."""
+    """A picture with its cameras and rings, in one of a square's eight turns and reflections."""
     bearings, (x, y) = torch.arange(BEARINGS), cameras.T
     across, down, diagonal = torch.rand(3) < 0.5
     if across:

@@ -2,8 +2,10 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,7 @@ from ringmatch.finetune.labelled import open_labelled
 from ringmatch.geo.aerial import Aerial
 from ringmatch.geo.frames import Box, turn_deg
 from ringmatch.geo.photo import Photo, read_photo
-from ringmatch.geo.ring import BEARINGS, Ring
+from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M, Ring
 from ringmatch.models.depth import DepthModel
 from ringmatch.progress import track
 from ringmatch.tools.depth_ring import depth_ring
@@ -45,7 +47,7 @@ class Taught:
         return (self.case.place or "").startswith("synthetic")
 
     def held_out(self, test_fraction: float) -> bool:
-        """As `build pairs` splits. Towns are held out by seed, and unplaced photos cannot be scored."""
+        """As in `build pairs`, but for towns, which go by seed, and photos with no region."""
         case = self.case
         splits = not self.synthetic and bool(case.place or case.query.aerial or case.query.map)
         return splits and split_of(case.place or case.id, test_fraction) == "test"
@@ -88,10 +90,11 @@ def teach(
             photo = query_photo(case.query)
             photo.pixels, photo.px_per_deg  # noqa: B018 (finds damage or a missing lens now)
             height_m = next(iter(height_prior(case.query, photo)))
+            stored = _stored_ring(case.query.photo)
         except InputError as error:
             problems.append(str(error))
             continue
-        ring = exact_ring(case.query.photo) or depth_ring(photo, depth_model, height_m)
+        ring = stored or depth_ring(photo, depth_model, height_m)
         if np.isfinite(ring.ranges_m).any():
             taught.append(Taught(case, ring))
         else:
@@ -100,7 +103,7 @@ def teach(
 
 
 def ground_views(taught: list[Taught]) -> list[tuple[Tensor, Tensor]]:
-    """Tokens and ranges. Few photos give several views each, so real ones weigh as much as towns."""
+    """Tokens and ranges. Scarce photos give several views, so real ones weigh as much as towns."""
     counts = np.bincount([each.synthetic for each in taught])
     views = []
     for each in track(taught, "Encoding photos"):
@@ -126,6 +129,16 @@ def sites(taught: list[Taught]) -> list[Site]:
     ]
 
 
+def _stored_ring(photo: Path) -> Ring | None:
+    with suppress(ValueError, KeyError, TypeError):
+        ring = exact_ring(photo)
+        if ring is None:
+            return None
+        if ring.ranges_m.shape == (BEARINGS,) and not (ring.ranges_m < 0).any():
+            return Ring(ring.ranges_m.astype(float).clip(max=MAX_RANGE_M))
+    raise InputError(f"{photo}: its .ring.json does not hold 360 ranges in metres; delete that")
+
+
 def _views(photo: Photo, ring: Ring, count: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Tokens know where they are in a picture and in their patch, so each view is encoded anew."""
     key = content_key(
@@ -138,15 +151,16 @@ def _views(photo: Photo, ring: Ring, count: int) -> Iterator[tuple[Tensor, Tenso
         narrow = whole and rng.random() < PERSPECTIVE_SHARE
         fov_deg = rng.uniform(*PERSPECTIVE_FOVS_DEG) if narrow else 360
 
-        def encode(turn=turn, mirrored=mirrored, fov_deg=fov_deg) -> dict[str, np.ndarray]:  # type: ignore[no-untyped-def]
-            view = _retaken(photo, turn, mirrored, fov_deg) if whole else photo
-            return {"tokens": horizon_tokens(PhotoFeatures(view).band).half().cpu().numpy()}
-
-        tokens = cached_arrays(content_key(key, str(number)), encode)["tokens"]
+        view = partial(_retaken, photo, turn, mirrored, fov_deg) if whole else lambda: photo
+        tokens = cached_arrays(content_key(key, str(number)), partial(_encoded, view))["tokens"]
         azimuths = np.arange(BEARINGS)
         ranges_m = ring.ranges_m[(turn + (-azimuths if mirrored else azimuths)) % BEARINGS]
         seen = np.abs(turn_deg(0, azimuths)) <= fov_deg / 2
         yield torch.tensor(tokens), torch.tensor(np.where(seen, ranges_m, np.nan)).float()
+
+
+def _encoded(view: Callable[[], Photo]) -> dict[str, np.ndarray]:
+    return {"tokens": horizon_tokens(PhotoFeatures(view()).band).half().cpu().numpy()}
 
 
 def _retaken(panorama: Photo, turn: int, mirrored: bool, fov_deg: float) -> Photo:

@@ -38,10 +38,8 @@ class RayMarcher(nn.Module):
             style = style + STYLE_NOISE * torch.randn_like(style)
         embedded = self.embed((tokens - style)[None])
         logits = self.stopping(embedded + self.refine(embedded))
-        points = cameras[:, None, None] + ray_offsets_m(tokens.device)[:, :-1] / token_m
-        lookup = (2 * points / points.new_tensor(valid.shape[::-1]) - 1).flatten(0, 1)[None]
-        along = F.grid_sample(logits, lookup, "bilinear", "border", False)[0, 0]
-        seen = F.grid_sample(valid[None, None].to(lookup), lookup, "nearest", "zeros", False)[0, 0]
+        [along], seen = along_rays(logits[0], valid, cameras, token_m)
+        along, seen = along[:, :-1], seen[:, :-1]  # the last class takes what is left
         # Past the imagery a ray meets more of what it last saw, so the edge leaves no mark.
         last_seen = (seen * torch.arange(seen.shape[1], device=seen.device)).cummax(1).indices
         bias = F.interpolate(self.range_bias[None, None], RANGE_CLASSES - 1, mode="linear")[0]
@@ -54,11 +52,20 @@ def class_ranges_m(device: torch.device) -> Tensor:
     return torch.arange(1, RANGE_CLASSES + 1, device=device) * MAX_RANGE_M / RANGE_CLASSES
 
 
-def ray_offsets_m(device: torch.device) -> Tensor:
-    """Bearings x RANGE_CLASSES x 2: right and down from a camera in a north-up picture."""
-    bearings = torch.arange(BEARINGS, device=device).deg2rad()
+def along_rays(
+    features: Tensor, valid: Tensor, cameras: Tensor, cell_m: float
+) -> tuple[Tensor, Tensor]:
+    """Channels x rays x RANGE_CLASSES of a north-up map, and which of those points have imagery.
+
+    `cameras` and `cell_m` refer to the cells of `valid`; `features` may be finer or coarser.
+    """
+    bearings = torch.arange(BEARINGS, device=cameras.device).deg2rad()
     directions = torch.stack([bearings.sin(), -bearings.cos()], -1)
-    return directions[:, None] * class_ranges_m(device)[:, None]
+    offsets = directions[:, None] * class_ranges_m(cameras.device)[:, None] / cell_m
+    points = (cameras[:, None, None] + offsets).flatten(0, 1)[None]
+    lookup = 2 * points / points.new_tensor(valid.shape[::-1]) - 1
+    seen = F.grid_sample(valid[None, None].to(lookup), lookup, "nearest", "zeros", False)
+    return F.grid_sample(features[None], lookup, "bilinear", "border", False)[0], seen[0, 0] > 0
 
 
 def expected_ranges_m(ending: Tensor) -> Tensor:

@@ -13,10 +13,11 @@ from ringmatch.data.files import replacing
 from ringmatch.errors import InputError
 from ringmatch.models.hub import SHIPPED_WEIGHTS, best_device
 from ringmatch.models.ring_aerial import RayMarcher
+from ringmatch.models.ring_beams import BeamPredictor
 from ringmatch.models.ring_ground import GroundHead
 
 FORMAT_VERSION = "1"
-NETWORKS = {network.__name__: network for network in (GroundHead, RayMarcher)}
+NETWORKS = {network.__name__: network for network in (GroundHead, RayMarcher, BeamPredictor)}
 Side = Literal["ground", "aerial"]
 
 

@@ -8,18 +8,21 @@ import torch
 from torch import Tensor
 
 from ringmatch.geo.aerial import Aerial
-from ringmatch.geo.frames import Box
+from ringmatch.geo.frames import Box, Grid
 from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M, Ring
 from ringmatch.models.depth import DepthModel
+from ringmatch.models.hub import best_device
 from ringmatch.models.ring_aerial import expected_ranges_m
+from ringmatch.models.ring_beams import BeamPredictor
 from ringmatch.models.ring_files import load_ring_network
 from ringmatch.models.ring_ground import COLUMNS, ROWS
 from ringmatch.tools.aerial_features import TOKEN_M, Field, token_field
 from ringmatch.tools.depth_ring import depth_ring
+from ringmatch.tools.images import as_tensor, toned
 from ringmatch.tools.photo_features import PhotoFeatures, Strip
 from ringmatch.tools.scene import Scene
 
-SHARED_FIELD_M = 320.0  # a region up to this wide is read once, for all its candidates
+SHARED_FIELD_M = 320.0  # an image up to this wide is read once, for all its candidates
 
 
 class Rings:
@@ -47,7 +50,7 @@ class Rings:
         return _ring(ranges_m.where(seen, torch.nan))
 
     def at(self, east_m: float, north_m: float) -> Ring:
-        """From north."""
+        """From north. A ray that leaves the imagery is given the predictor's best guess."""
         aerial = self._scene.aerial
         if aerial is None:
             assert self._scene.street_map
@@ -55,13 +58,33 @@ class Rings:
         box = in_sight(aerial, Box.about(east_m, north_m, 0))
         if box is None:
             return Ring(np.full(BEARINGS, np.nan))
-        box = aerial.box if aerial.box.side_m <= SHARED_FIELD_M else box
-        if box not in self._fields:
-            self._fields[box] = token_field(aerial, box)
-        field = self._fields[box]
-        cameras = field.features.new_tensor([field.grid.to_cells(east_m, north_m)])
         predictor = load_ring_network(self._folder, "aerial")
-        return _ring(expected_ranges_m(predictor(field.features, field.valid, cameras, TOKEN_M)[0]))
+        if isinstance(predictor, BeamPredictor):
+            rgb, valid, grid = aerial_patch(predictor, aerial, east_m, north_m)
+            ending = predictor(
+                rgb, valid, rgb.new_tensor([grid.to_cells(east_m, north_m)])
+            ).softmax(-1)
+        else:
+            field = self._field(aerial.box if aerial.box.side_m <= SHARED_FIELD_M else box)
+            cameras = field.features.new_tensor([field.grid.to_cells(east_m, north_m)])
+            ending = predictor(field.features, field.valid, cameras, TOKEN_M)
+        return _ring(expected_ranges_m(ending[0]))
+
+    def _field(self, box: Box) -> Field:
+        assert self._scene.aerial
+        if box not in self._fields:
+            self._fields[box] = token_field(self._scene.aerial, box)
+        return self._fields[box]
+
+
+def aerial_patch(
+    predictor: BeamPredictor, aerial: Aerial, east_m: float, north_m: float
+) -> tuple[Tensor, Tensor, Grid]:
+    """The picture about a point that the paper's predictor reads, and where it has imagery."""
+    grid = Grid.fitting(Box.about(east_m, north_m, predictor.side_m / 2), predictor.side_px)
+    pixels, has_imagery = aerial.read(grid)
+    valid = torch.tensor(has_imagery)
+    return toned(as_tensor(pixels), valid).to(best_device()), valid.to(best_device()), grid
 
 
 def horizon_tokens(band: Strip) -> Tensor:

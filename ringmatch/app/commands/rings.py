@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -14,6 +14,9 @@ def train_rings(
     data: Annotated[list[str], Argument(help="Manifests, datasets or folders of photos.")],
     out: Annotated[Path, Option(help="The folder to write; a stopped run resumes there.")],
     steps: Annotated[int | None, Option(min=1, help="For each of the two networks.")] = None,
+    predictor: Annotated[
+        Literal["small", "paper"], Option(help="For aerial images; paper needs a GPU.")
+    ] = "small",
     depth_model: Annotated[str | None, Option(help="The metric depth model that teaches.")] = None,
     limit: Annotated[int, Option(min=1, help="Photos taken from each DATA.")] = 2000,
     test_fraction: Annotated[
@@ -51,7 +54,10 @@ def train_rings(
         )
     changes = {"steps": steps} if steps else {}
     rings.train_ground_head(training, rings.GROUND.model_copy(update=changes), out)
-    rings.train_ray_marcher(places, rings.AERIAL.model_copy(update=changes), out)
+    if predictor == "paper":
+        rings.train_beam_predictor(places, rings.BEAMS.model_copy(update=changes), out)
+    else:
+        rings.train_ray_marcher(places, rings.AERIAL.model_copy(update=changes), out)
     report = {
         "ring_model": str(out),
         "photos": len(training),

@@ -1,0 +1,108 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from ringmatch.app.commands.rings import train_rings
+from ringmatch.data.datasets import open_cases
+from ringmatch.data.pairs import split_of
+from ringmatch.data.records import Case, Query
+from ringmatch.data.town.build import TownSettings, build_towns
+from ringmatch.errors import InputError
+from ringmatch.finetune import rings_data
+from ringmatch.finetune.loop import Schedule
+from ringmatch.finetune.rings import reoriented, train_beam_predictor
+from ringmatch.finetune.rings_data import Taught, ground_views, sample_photos, sites, teach
+from ringmatch.geo.ring import Ring
+from ringmatch.models.backbone import DEFAULT_BACKBONE
+from ringmatch.models.ring_aerial import along_rays
+from ringmatch.models.ring_files import load_ring_network
+from ringmatch.tools.photo_features import PhotoFeatures
+from ringmatch.tools.rings import Rings
+from ringmatch.tools.scene import open_scene
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    settings = TownSettings(cases=2, side_m=60, unknown_heading=True)
+    return build_towns(tmp_path_factory.mktemp("town"), range(1, 2), settings)
+
+
+@pytest.fixture(scope="module")
+def taught(manifest):
+    return teach(open_cases(manifest), None)[0]
+
+
+def test_a_reoriented_picture_keeps_its_cameras_and_rings():
+    def ring_in(picture, valid, cameras):
+        return along_rays(picture, valid, cameras, 2)[0][0, :, 9].view(-1, 360)
+
+    torch.manual_seed(0)
+    scene = torch.rand(1, 20, 30), torch.ones(20, 30), 7 + 6 * torch.rand(2, 2)
+    for _ in range(32):
+        *turned, rings = reoriented(*scene, ring_in(*scene))
+        np.testing.assert_allclose(ring_in(*turned), rings, atol=1e-4)
+
+
+def test_turned_mirrored_and_narrow_views_keep_their_rings(taught):
+    views = ground_views(taught[:1]) + ground_views(taught[1:])
+    assert {bool(ranges_m.isnan().any()) for _, ranges_m in views} == {True, False}
+    head = load_ring_network(None, "ground")
+    correlations = [
+        Ring(head(tokens[None].float())[0].numpy()).correlation(Ring(ranges_m.numpy()))
+        for tokens, ranges_m in views
+    ]
+    assert np.quantile(correlations, 0.2) > 0.6
+
+
+def test_the_command_fits_its_data_and_reports(manifest, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(rings_data, "MAX_VIEWS_PER_PHOTO", 4)
+    train_rings([str(manifest)] * 2, tmp_path, steps=40, test=[str(manifest)])
+    report = json.loads(capsys.readouterr().out)
+    assert report["photos"] == report["photos_with_aerial"] == 2
+    assert report["held_out_real"] == {}
+    assert report["held_out_synthetic"]["ground_correlation"]["mean"] > 0.5
+    assert report["held_out_synthetic"]["aerial_correlation"]["mean"] > 0.5
+
+
+def test_the_papers_predictor_trains_and_serves_a_search(taught, tmp_path):
+    size = {"backbone": DEFAULT_BACKBONE, "side_px": 56, "width": 16, "layers": 1}
+    schedule = Schedule(steps=40, batch_size=1, learning_rate=1e-2)
+    losses = train_beam_predictor(sites(taught), schedule, tmp_path, **size).losses
+    assert np.mean(losses[-8:]) < np.mean(losses[:4]) - 0.5
+    scene = open_scene(taught[0].case.query)
+    rings = Rings(scene, PhotoFeatures(scene.photo), None, tmp_path)
+    here_m, there_m = rings.at(0, 0).ranges_m, rings.at(20, 20).ranges_m
+    assert here_m.shape == (360,)
+    assert ((here_m > 0) & (here_m <= 80)).all()
+    assert not np.allclose(here_m, there_m)
+
+
+def test_the_places_that_pairs_test_on_are_held_out():
+    query, ring = Query(photo="a.jpg", aerial="a.tif"), Ring(np.ones(360))
+    for place in map(str, range(20)):
+        real, town = (
+            Taught(Case(id="a", place=name, query=query), ring)
+            for name in (place, f"synthetic-town-{place}")
+        )
+        assert real.held_out(0.5) == (split_of(place, 0.5) == "test")
+        assert not town.held_out(0.5)
+
+
+def test_a_sample_spans_each_source():
+    cases = [Case(id=str(n), query=Query(photo=f"{n}.jpg", aerial=None)) for n in range(9)]
+    assert [case.id for case in sample_photos([cases, cases[:2]], 3)] == ["0", "4", "8", "1"]
+
+
+def test_unusable_photos_are_counted_and_unplaced_ones_are_not_enough(taught, tmp_path, capsys):
+    photo = taught[0].case.query.photo
+    for name in "good", "short-ring":
+        shutil.copy(photo, tmp_path / f"{name}.jpg")
+    shutil.copy(photo.with_suffix(".ring.json"), tmp_path / "good.ring.json")
+    (tmp_path / "short-ring.ring.json").write_text('{"ranges_m": [1, 2]}')
+    (tmp_path / "truncated.jpg").write_bytes(photo.read_bytes()[:2000])
+    with pytest.raises(InputError, match="has an aerial image"):
+        train_rings([str(tmp_path)], tmp_path / "out")
+    assert "Skipped 2" in capsys.readouterr().err

@@ -39,7 +39,7 @@ SAMPLE_SIDE_M = 130.0
 MAX_REGION_M = 400.0
 LABEL_ERROR_M = 2.0
 WRONG_REGION_ODDS = 0.25  # how often, against the right region, a photo is sought in a wrong one
-WEIGHT_PENALTY = 0.01
+WEIGHT_PENALTY = 5.0
 
 
 def calibrate(examples: list[Labelled], out: Path, folds: int) -> Calibration:
@@ -176,7 +176,8 @@ def _weights(right: list[tuple[Tensor, Tensor]], wrong: list[Tensor]) -> tuple[T
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        total = WEIGHT_PENALTY * len(right) * scaled.square().sum()
+        # The kinds overlap, so few photos cannot tell them apart: keep their weights alike.
+        total = WEIGHT_PENALTY * (scaled - scaled.mean()).square().sum()
         for scores, label in right:
             cells, nowhere = posterior(scores)
             total = total - (cells.logaddexp(nowhere - math.log(len(cells))) + label).logsumexp(0)

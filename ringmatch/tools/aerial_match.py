@@ -1,7 +1,6 @@
 """Scoring poses by the aerial image's appearance."""
 
 import math
-from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
 
 import torch
@@ -14,11 +13,12 @@ from ringmatch.geo.frames import Box, Grid
 from ringmatch.models.calibration import KINDS, Calibration
 from ringmatch.tools import markings, templates
 from ringmatch.tools.aerial_features import TOKEN_M, Field, blend, contrasted, unbiased, windows
-from ringmatch.tools.correlate import Correlator, turning
+from ringmatch.tools.correlate import Correlator, TemplateAt, turning
 from ringmatch.tools.photo_features import NOMINAL_HEIGHT_M, PhotoFeatures
 from ringmatch.tools.volume import resampled
 
 REACH_M = templates.REACH_CELLS * templates.CELL_M
+EVIDENCE_POWER = 0.5
 VIEW_STEP_DEG = 30  # branches whose headings round alike share their overhead views
 
 
@@ -90,7 +90,7 @@ class AerialMatcher:
         )
 
         def score(kind: str, height_m: float) -> float:
-            turned = turning(self._template(kind, pose.heading_deg), height_m / NOMINAL_HEIGHT_M)
+            turned = _at_scale(self._template(kind, pose.heading_deg), height_m / NOMINAL_HEIGHT_M)
             return float((turned(heading) * (pixels if kind == "markings" else features)).sum())
 
         return {kind: torch.tensor([score(kind, each) for each in heights_m]) for kind in KINDS}
@@ -103,8 +103,8 @@ class AerialMatcher:
         coarse = math.isclose(grid.cell_m, TOKEN_M)
         correlator, own = self.region.correlator(grid.box, TOKEN_M if coarse else templates.CELL_M)
 
-        def at_scale(scale: float) -> Callable[[Tensor], Tensor]:
-            turned = turning(template, scale)
+        def at_scale(scale: float) -> TemplateAt:
+            turned = _at_scale(template, scale)
             return (lambda headings: templates.halved(turned(headings))) if coarse else turned
 
         scores = [correlator.scores(at_scale(scale), headings_deg) for scale in scales]
@@ -117,7 +117,7 @@ class AerialMatcher:
             markings.aerial_markings(self.region.aerial, own), markings.REACH_CELLS
         )
         template = self._template("markings", 0)
-        scores = [correlator.scores(turning(template, scale), headings_deg) for scale in scales]
+        scores = [correlator.scores(_at_scale(template, scale), headings_deg) for scale in scales]
         return torch.stack([resampled(each, own, grid) for each in scores])
 
     def _template(self, kind: str, heading_deg: float) -> Tensor:
@@ -129,6 +129,11 @@ class AerialMatcher:
             return self.weights[kind] * markings.markings_template(self.photo)
         built = templates.template(kind, self.photo, self.calibration, heading_deg)
         return self.weights[kind] * built
+
+
+def _at_scale(template: Tensor, scale: float) -> TemplateAt:
+    """A low camera's template covers fewer tokens, so a given similarity is less evidence."""
+    return turning(template * min(scale, 1.0) ** EVIDENCE_POWER, scale)
 
 
 def patch_grid(pose: Pose, reach_cells: int, cell_m: float) -> Grid:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from ringmatch.data.records import Pose, Status
@@ -14,12 +15,13 @@ from ringmatch.tools.volume import PoseVolume
 
 APART_M = 10.0
 HIT_M = 5.0
-CENTRING_M = 3.0
+CENTRING_M = 4.0
+MODE_POSES, MODE_CENTRES = 1000, 200
 COVERAGE = 0.9
 CONFIDENT_PROBABILITY = 0.85
 NO_MATCH_PROBABILITY = 0.5
 # Roofs lean, images are a little off their georeference and streets slope: no score shows that.
-UNSEEN_ERROR_M = 1.5
+UNSEEN_ERROR_M = 2.5
 NULL_LATTICE = 24
 
 
@@ -32,7 +34,7 @@ class Belief:
 
     @classmethod
     def from_volumes(cls, volumes: list[PoseVolume], null_score: float, box: Box) -> Self:
-        """Volumes may overlap: finer cells replace coarser ones, and the better of two equals wins."""
+        """Where volumes overlap, finer cells replace coarser ones, and then the higher score."""
         finest_m = min(volume.grid.cell_m for volume in volumes)
         fine = [volume for volume in volumes if volume.grid.cell_m == finest_m]
         rows = np.concatenate([_cells(volume) for volume in fine])
@@ -70,13 +72,13 @@ class Belief:
     def modes(self, count: int) -> list[Pose]:
         """The likeliest places, best first and at least APART_M apart; never none."""
         left, found = self, []
-        while len(left.scores) and len(found) < count + 3:
+        while len(left.scores) and len(found) < count:
             found.append(left._mode())
-            # The extra metre is for the next mean, which may drift inward.
+            # The margin is for the next mean, which may drift inward.
             left = left._only(left._distances_m(found[-1]) > APART_M + 1)
         east_m, north_m = self.box.centre_m
         found = found or [Pose(east_m=east_m, north_m=north_m, heading_deg=0)]
-        return sorted(found, key=self.score_near, reverse=True)[:count]
+        return sorted(found, key=self.score_near, reverse=True)
 
     def within(self, east_m: float, north_m: float, radius_m: float) -> "Belief":
         centre = Pose(east_m=east_m, north_m=north_m, heading_deg=0)
@@ -120,15 +122,15 @@ class Belief:
         return np.hypot(self.poses[:, 0] - pose.east_m, self.poses[:, 1] - pose.north_m)
 
     def _mode(self) -> Pose:
-        """The mean about the best pose, which is finer than any grid."""
-        best = self.poses[self.scores.argmax()]
-        close = np.hypot(*(self.poses[:, :2] - best[:2]).T) < APART_M
-        poses, weights = self.poses[close], np.exp(self.scores[close] - self.scores.max())
-        centre_m = best[:2]
-        for _ in range(3):
-            near = weights * (np.hypot(*(poses[:, :2] - centre_m).T) < CENTRING_M)
+        """The mean pose of the small disc that holds the most weight: finer than any grid."""
+        strongest = np.argsort(-self.scores, kind="stable")[:MODE_POSES]
+        poses, weights = self.poses[strongest], np.exp(self.scores[strongest] - self.scores.max())
+        discs = (cdist(poses[:MODE_CENTRES, :2], poses[:, :2]) < CENTRING_M) * weights
+        near = discs[discs.sum(1).argmax()]
+        for _ in range(2):
             centre_m = np.average(poses[:, :2], axis=0, weights=near)
-        heading_deg = mean_heading_deg(poses[:, 2], near, best[2])
+            near = weights * (np.hypot(*(poses[:, :2] - centre_m).T) < CENTRING_M)
+        heading_deg = mean_heading_deg(poses[:, 2], near, poses[near.argmax(), 2])
         return Pose(east_m=centre_m[0], north_m=centre_m[1], heading_deg=heading_deg)
 
 

@@ -142,7 +142,7 @@ class VotingSampler:
 
 
 def _systematic(volume: PoseVolume, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Evenly spaced draws along the cumulative weights, so that no large peak is missed by chance."""
+    """Evenly spaced draws along the cumulative weights, so that chance misses no large peak."""
     if not volume.scores.isfinite().any():
         return np.empty((0, 3))
     weights = (volume.scores.flatten().double() / TEMPERATURE).softmax(0).cumsum(0).numpy()

@@ -8,10 +8,11 @@ from ringmatch.agent.chat.schemas import Json
 ROUGH_HEADING_DEG = 20.0
 NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+)"
 DEGREES = r"(?:\s*(?:°|deg\w*))"
+MOVING = r"\b(?:walk|driv|rid|cycl|go|mov|travell?|runn)ing\b"
 ROUGHLY = (
     r"\b(?:about|around|roughly|approx\w*|nearly|almost|more or less|maybe|perhaps|probably|"
     r"or so|something like|some\w+|sort of|kind of|i think|i guess|i believe|close to|mostly)\b"
-    r"|~|ish\b"
+    rf"|~|ish\b|{MOVING}"
 )
 FACING = (
     r"\b(?:fac(?:e|es|ed|ing)|heading|headed|bearing|azimuth|yaw|direction|orient\w+|compass|"
@@ -30,6 +31,18 @@ ORDINALS = {
     r"fifth|5th": 5,
     r"first(?! [,.])(?! ?$)|1st|best|winner|top (?!\d|two|three|five|few)": 1,
 }
+SPELT = {
+    r"half an?": "0.5",
+    r"a quarter of an?": "0.25",
+    r"(?:a|one) hundred": "100",
+    r"an?|one": "1",
+    "two": "2",
+    "three": "3",
+    "ten": "10",
+    "twenty": "20",
+    "thirty": "30",
+    "fifty": "50",
+}
 COUNTING = ["one", "two", "three", "four", "five"]
 
 
@@ -38,6 +51,11 @@ class Phrase:
     """A request in lower case. Each value that is taken leaves it, so that none is read twice."""
 
     text: str
+
+    def __post_init__(self) -> None:
+        for words, digits in SPELT.items():
+            spelt = rf"(?<!and )(?<!hundred )(?<![\w-])(?:{words})(?= (?:kilo)?met(?:re|er)| km)"
+            self.text = re.sub(spelt, digits, self.text)
 
     def has(self, pattern: str) -> bool:
         return bool(re.search(pattern, self.text))
@@ -122,7 +140,8 @@ def take_camera(phrase: Phrase) -> Json:
 
 def _heading(phrase: Phrase) -> Json:
     unsure = (
-        r"(?:don't|do not|not) (?:know|sure|remember|trust)|no idea|unknown|unsure|ignore|forget"
+        r"(?:n't|not) (?:know|sure|certain|remember|recall|trust|tell|say|assume)|"
+        r"no (?:idea|clue)|un(?:known|sure)|ignore|forg[eo]t"
     )
     topic = r"(?:heading|direction|bearing|compass|orientation|which way|where it (?:fac|point))"
     if phrase.take(
@@ -165,7 +184,7 @@ def _bearing_deg(sentence: str) -> tuple[float, bool, str] | None:
             return float(found[1]), False, found[0]
     found = re.search(POINT_NAME + r"(?! ?(?:of|side|corner|end|edge|part|half)\b)", sentence)
     alone = found and len(sentence.split()) <= 4
-    if found and (alone or re.search(rf"{FACING}|aligned|north[ -]up", sentence)):
+    if found and (alone or re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b", sentence)):
         initials = "".join(word[0] for word in re.findall("north|south|east|west", found[0]))
         if (point := initials or found[0]) in COMPASS:
             return COMPASS.index(point) * 22.5, True, found[0]
@@ -179,6 +198,6 @@ def take_candidate(phrase: Phrase) -> int | None:
     while found := phrase.take(counted, r"(?:(?<=¤ )|(?<=¤  ))(?:and|with|vs\.?|to|over) (\d)\b"):
         numbers.append(int(found[1]) if found[1].isdigit() else COUNTING.index(found[1]) + 1)
     for words, number in ORDINALS.items():
-        if phrase.take(rf"\b(?:{words})(?! (?:opinion|verifier|look|judge))"):
+        if phrase.take(rf"\b(?:{words})(?! (?:opinion|verifier|look|judge|guesses)\b)"):
             numbers.append(number)
     return max(numbers, default=None)

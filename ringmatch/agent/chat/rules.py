@@ -27,24 +27,30 @@ HELP = """You can ask, for example:
   Save the report, or export GeoJSON, GPX or CSV."""
 ASKS = {
     "help": r"^\W*(?:help|hi|hello|hey)\W*$|what can (?:you|i)|how (?:do|does) (?:i|this)|commands",
-    "thanks": r"^\W*(?:(?:ok\w*|thanks?|you|great|good|nice|cool|perfect|cheers)\W*)+$",
-    "locate": r"\bwhere\b|whereabouts|locat(?:e|ion)|locali[sz]e|\bfind\b|pinpoint|coordinates|"
-    r"\bsearch|\b(?:run|try|do)(?: it| that)? again|re-?run|redo|retry|position|\banswer|result",
+    "thanks": r"^\W*(?:thank|cheers|(?:(?:ok\w*|great|good|nice|cool|perfect)\W*)+$)",
+    "locate": r"\bwhere\b.*\b(?:taken|shot|it|this|that|i|photo|camera)\b|whereabouts|locate\b|"
+    r"locali[sz]e|\bfind (?:it|the (?:photo|camera))|pinpoint|re-?run|redo|retry|\bagain\W*$|"
+    r"\b(?:the|your) (?:final )?(?:coordinates|position|location|answer|result)",
     "inspect": r"inspect|metadata|exif|\btags?\b|\binfo|details|describe|tell me about|examine|"
-    r"propert|\bwhat(?:'s| is)(?: in)? §|\b(?:kind|type|sort) of|how (?:big|large|many|wide)|"
-    r"\bdoes §|\bis §|what do you (?:know|make)|\b(?:look at|check|read|open) §\W*$|dimensions|"
+    r"propert|\bwhat(?:'s| is)(?: in\w*)? §|\b(?:kind|type|sort) of|how (?:big|large|many|wide)|"
+    r"\b(?:does|is|has|can you (?:read|open)) §|what do you (?:know|make)|dimensions|summar|"
+    r"\b(?:look at|check|read|open) §\W*$|georeferenced|geotagged|"
     r"\b(?:what|which)\b.*\b(?:resolution|crs|projection|size|scale|gps|field of view|cover)",
     "export": r"export|\bsave|download|\bwrite|\breport|geo ?json|\bgpx|\bcsv|\bhtml|spreadsheet|"
-    r"\bqgis|waypoint|\bdump",
-    "verify": r"verif|second opinion|double[ -]?check|\bjudge|\bl?vlm\b|\bre-?rank|cross-?check|"
-    r"(?:vision|language|other|another|different|tuned) model|ask the model|¶",
-    "rings": r"\brings?\b|\bdepth|polar|range (?:plot|profile)",
-    "zoom": r"zoom|closer|close[ -]?up|magnif|enlarge|\bcrop|blow up|focus on|in detail|up close",
+    r"gis\b|waypoint|\bdump|excel\b|garmin|web ?page|\bstore\b|\bto (?:a file|disk)|\bshare\b",
+    "verify": r"verif|(?:second|another) opinion|(?:double|cross|sanity|\bre)[ -]?check|\bjudge|"
+    r"\bl?vlm\b|\bre-?rank|(?:vision|language|other|another|different|tuned|the) model|¶|"
+    r"confirm|tie[ -]?break|break the tie|\b(?:use|using|with|by) (?:the )?ring correlation",
+    "rings": r"\brings?\b|\bdepth|polar|(?:range|distance) (?:plot|profile)",
+    "zoom": r"zoom|closer|close[ -]?up|magnif|enlarge|\bcrop|\bblow\b.*\bup|focus on|"
+    r"(?:in|more) detail|up close|(?:that|it|this) (?:bigger|larger)|tighter|further in",
     "compare": r"\bwhy\b|compar|explain|versus|\bvs\b|how come|wrong with|\brule|reject|\bbeat|"
     r"better|worse|differ|\blos[et]\b|reason|justif|evidence|how (?:sure|confident|certain)|"
-    r"are you (?:sure|certain)|convince",
+    r"are you (?:sure|certain)|convince|side by side|how d\w+ you|what ma\w+ you|\bprefer|"
+    r"\bcues?\b|\bclues\b|based on|contrast|stack up|discard|dismiss|trust",
     "sample": r"sampl|heat[ -]?map|candidates|alternatives|where else|possibilit|distribution|"
-    r"probabilit|likelihood|overview|shortlist|\btop (?:\d|two|three|five|few)|"
+    r"probabilit|likelihood|overview|shortlist|\btop (?:\d|two|three|five|few)|guesses|"
+    r"anywhere else|look-?alikes|contenders|hypothes|ranking|"
     r"(?:other|possible|likely|all(?: the)?) (?:places|spots|locations|options|positions|matches)",
 }
 NEAR = r"\b(?:near|around|close to|within|vicinity|somewhere|nearby|radius|gps|cent(?:re|er)|prior)"
@@ -106,7 +112,9 @@ def _follow_ups(phrase: Phrase, asked: set[str], point: Json, models: list[str])
         calls.append(("verify", _verifier(phrase, models)))
         if not phrase.has(r"\b(?:show|plot|draw)\b"):
             asked = asked - {"rings"}
-    if "zoom" in asked and phrase.has(r"\bout\b|\bback\b"):
+    if phrase.has(
+        r"(?:zoom|pull|step|go)\w* (?:\w+ ){0,3}?(?:out|back)\b(?! (?:in|to the \w+ one))"
+    ):
         asked = asked - {"zoom"} | {"sample"}
     count = phrase.take(r"(\d+) (?:\w+ )?(?:samples|draws)", r"sample (\d+)")
     number = take_candidate(phrase)
@@ -120,7 +128,9 @@ def _follow_ups(phrase: Phrase, asked: set[str], point: Json, models: list[str])
         return calls
     if point:
         return [("check_position", point)]
-    if "sample" in asked and not ("compare" in asked and (number or phrase.has("why|compar"))):
+    if "sample" in asked and not (
+        "compare" in asked and (number or phrase.has(r"\bwhy|compar|side by side"))
+    ):
         return [("sample", {"count": int(count[1])} if count else {})]
     if "compare" in asked:
         return [("compare", {"candidate": max(number or 2, 2)})]
@@ -199,7 +209,7 @@ def _prior(phrase: Phrase, point: Json, new_files: bool) -> Json:
         return {}
     prior = {"near_lat": point["lat"], "near_lon": point["lon"]} if "lat" in point else {}
     radius_m = phrase.take_length_m(r"radius(?:[ =:]|is|of|to)*{}")
-    if told or prior or phrase.has("widen|expand"):
+    if told or prior or phrase.has("wide[nr]|expand|extend|shrink"):
         radius_m = radius_m or phrase.take_length_m("{} ?")
     return prior | ({"search_radius_m": radius_m} if radius_m else {})
 

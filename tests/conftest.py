@@ -17,3 +17,27 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RINGMATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def street(tmp_path_factory):
+    """A small synthetic town's aerial image, and a north-facing panorama with its true place."""
+    from types import SimpleNamespace
+
+    from ringmatch.data.town import Town
+
+    folder = tmp_path_factory.mktemp("street")
+    town = Town(seed=7, side_m=120, change=0.1)
+    pose = town.poses(1, seed=7)[0].model_copy(update={"heading_deg": 0.0})
+    town.write_aerial(folder / "aerial.tif")
+    town.panorama(pose).save(folder / "pano.jpg", quality=92)
+    lat, lon = town.frame.to_lat_lon(pose.east_m, pose.north_m)
+
+    def error_m(place):
+        east_m, north_m = town.frame.to_local(place.lat, place.lon)
+        return ((east_m - pose.east_m) ** 2 + (north_m - pose.north_m) ** 2) ** 0.5
+
+    photo, aerial = folder / "pano.jpg", folder / "aerial.tif"
+    return SimpleNamespace(
+        town=town, pose=pose, photo=photo, aerial=aerial, lat=lat, lon=lon, error_m=error_m
+    )

@@ -13,7 +13,6 @@ from ringmatch.agent.judge import make_judge
 from ringmatch.agent.locate_graph import LOCATE_GRAPH, Context, State
 from ringmatch.agent.search import Search
 from ringmatch.agent.settings import Settings
-from ringmatch.data.cache import content_key
 from ringmatch.data.records import Fix, Query, checked
 from ringmatch.geo.frames import LocalFrame
 from ringmatch.geo.photo import Photo
@@ -94,7 +93,8 @@ class Localizer:
 
     def _features(self, photo: Photo) -> PhotoFeatures:
         """Searching the last photo again, as with another heading, does not encode it again."""
-        key = content_key(photo.picture.array), photo.lens, photo.pitch_deg, photo.roll_deg
+        changed_ns = photo.path.stat().st_mtime_ns
+        key = photo.path.absolute(), changed_ns, photo.lens, photo.pitch_deg, photo.roll_deg
         if key not in self._encoded:
             self._encoded = {key: PhotoFeatures(photo)}
         return self._encoded[key]

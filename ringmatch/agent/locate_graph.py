@@ -5,7 +5,6 @@ plant -> sample -> cluster -> zoom --+
             +-> shortlist -> rings -> verify -> conclude
 """
 
-import math
 import operator
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
@@ -61,9 +60,10 @@ def cluster(state: State, runtime: Runtime[Context]) -> State:
 def zoom(state: State, runtime: Runtime[Context]) -> State:
     search, (side_m, *later_m) = runtime.context.search, state["sides_m"]
     roots = sum(branch.parent is None for branch in state["tree"])
-    width = round(search.settings.beam_width * math.sqrt(roots))  # more ground, more look-alikes
+    width = search.settings.beam_width or search.sampler.beam_width(roots)
+    ranking = search.sampler.score, search.sampler.hopeless_below
     children = tree.zoom(
-        state["tree"], state["clusters"], search.scene.box, side_m, width, search.sampler.score
+        state["tree"], state["clusters"], search.scene.box, side_m, width, *ranking
     )
     return {"tree": children, "sides_m": later_m}
 

@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ringmatch.agent.settings import Settings
 from ringmatch.data.records import Case, Fix
@@ -52,18 +54,32 @@ def _connect(address: str) -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     local = address == "local"
     if local:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: bind to loopback
+        # Ray reads this when it is imported. On any system, it keeps Ray on loopback.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     try:
         import ray
+        import ray._private.node
+
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER &= not local  # if it was imported earlier
     except ImportError:
         raise InputError("--ray: Ray is not installed; install ringmatch's `ray` extra") from None
+    connect = partial(ray.init, address, log_to_driver=False, logging_level="error")
     try:
-        options = {"include_dashboard": False} if local else {}
         with redirect_stdout(sys.stderr):
-            ray.init(address, log_to_driver=False, logging_level="error", **options)
+            if local:
+                # Even with statistics off, the dashboard's process asks cloud metadata addresses
+                # which cloud it is on, and so does the search for TPUs. Neither is needed.
+                with patch.object(ray._private.node.Node, "start_api_server", _no_api_server):
+                    connect(include_dashboard=False, resources={"TPU": 0})
+            else:
+                connect()
     except (ConnectionError, ValueError) as error:
         raise InputError(f"--ray {address}: no Ray cluster answers there; check it") from error
     return ray
+
+
+def _no_api_server(node: Any, **_: Any) -> None:
+    node._webui_url = ""
 
 
 def _absolute(case: Case) -> Case:

@@ -35,13 +35,13 @@ class Query(Record):
     """One photo and where to look for it. What is None comes from the files' own tags."""
 
     photo: Path
-    aerial: str | None = Field(None, description="A file, a folder of tiles or a URL")
+    aerial: str | None = Field(default=None, description="A file, a folder of tiles or a URL")
     map: Path | None = None
     metres_per_pixel: Positive | None = None
     crs: str | None = None
     heading_deg: float | Literal["unknown"] | None = None
     heading_tolerance_deg: Annotated[float, Field(gt=0, le=180)] | None = Field(
-        None,
+        default=None,
         description="Search this far either side of heading_deg, instead of taking it as exact",
     )
     pitch_deg: Annotated[float, Field(ge=-90, le=90)] | None = None
@@ -152,7 +152,7 @@ class Fix(Record):
     radius_m: float = Field(description="Holds the true position 90% of the time")
     status: Status
     seconds: float
-    camera_height_m: float | None = Field(None, description="As given, or as estimated")
+    camera_height_m: float | None = Field(default=None, description="As given, or as estimated")
     candidates: list[Candidate] = Field(default_factory=list, description="Best first")
     trace: list[Branch] = []
     verdict: Verdict | None = None

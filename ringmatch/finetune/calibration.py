@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from torch import Tensor
 from ringmatch.errors import InputError
 from ringmatch.finetune.labelled import Labelled
 from ringmatch.geo.frames import Box, Grid
-from ringmatch.models.calibration import KINDS, WHOLE, Calibration
+from ringmatch.models.calibration import BAND_KINDS, KINDS, WHOLE, Calibration
 from ringmatch.progress import track
 from ringmatch.tools import templates
 from ringmatch.tools.aerial_features import (
@@ -39,7 +39,17 @@ SAMPLE_SIDE_M = 130.0
 MAX_REGION_M = 400.0
 LABEL_ERROR_M = 2.0
 WRONG_REGION_ODDS = 0.25  # how often, against the right region, a photo is sought in a wrong one
-WEIGHT_PENALTY = 5.0
+WEIGHT_PENALTY = 10.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A photo's unweighted scores, cells x kinds, in its own region and in a wrong one."""
+
+    right: Tensor
+    label: Tensor  # each cell's log-likelihood of giving the label
+    wrong: Tensor | None
+    band_products: Tensor
 
 
 def calibrate(examples: list[Labelled], out: Path, folds: int) -> Calibration:
@@ -78,20 +88,26 @@ def fit_calibration(examples: list[Labelled]) -> Calibration:
         share = _moments(example, region) / photos[example.place]
         moments[example.place] = moments.get(example.place, 0) + share
     total = torch.stack(list(moments.values())).sum(0)
-    right, wrong = [], []
+    trials = []
     for index, example in enumerate(track(examples, "Scoring regions")):
         blind = replace(draft, translation=_translation(total - moments[example.place]))
-        matcher = AerialMatcher(example.photo, regions[index], blind)
-        right.append(_evidence(matcher, example))
-        later = [*range(index, len(examples)), *range(index)]
-        matcher.region = next(
-            regions[i]
-            for i in later
-            if regions[i] is not regions[index] and examples[i].place != example.place
+        others = [*range(index, len(examples)), *range(index)]  # neighbours in a manifest are alike
+        wrong = next((regions[i] for i in others if _elsewhere(examples[i], example)), None)
+        trials.append(_trial(example, regions[index], wrong, blind))
+    if all(trial.wrong is None for trial in trials):
+        raise InputError(
+            f"{examples[0].scene.photo.path.parent}: every photo is sought in the same region, so "
+            "no wrong region can be tried; give near_lat, near_lon and search_radius_m"
         )
-        wrong.append(_evidence(matcher, example)[0])
-    weights, null_score = _weights(right, wrong)
-    return replace(draft, translation=_translation(total), weights=weights, null_score=null_score)
+    weights, slope = _weights(trials)
+    return replace(draft, translation=_translation(total), weights=weights, null_slope=slope)
+
+
+def _elsewhere(other: Labelled, example: Labelled) -> bool:
+    """Whether another example's region is sure not to hold this one's camera."""
+    if other.scene.aerial is not example.scene.aerial:
+        return other.place != example.place
+    return not _searched(other).contains(example.truth.east_m, example.truth.north_m)
 
 
 def _searched(example: Labelled, side_m: float = MAX_REGION_M) -> Box:
@@ -149,41 +165,56 @@ def _translation(moments: Tensor) -> Tensor:
     return torch.linalg.solve(gram, moments[:, inputs:].cpu()).T.to(moments)
 
 
-def _evidence(matcher: AerialMatcher, example: Labelled) -> tuple[Tensor, Tensor]:
-    """Cells x kinds of unweighted score, and each cell's log-likelihood of giving the label."""
-    grid, truth = Grid.covering(matcher.region.box, templates.CELL_M), example.truth
+def _trial(
+    example: Labelled, right: AerialRegion, wrong: AerialRegion | None, calibration: Calibration
+) -> Trial:
+    truth = example.truth
     heading, heights_m = torch.tensor([truth.heading_deg]), [example.scene.camera_height_m]
-    scores = torch.stack(
-        [matcher.scores((kind,), grid, heading, heights_m)[0, 0] for kind in KINDS]
-    )
-    east_m, north_m = grid.centres_m()
-    off = torch.tensor(np.hypot(east_m - truth.east_m, north_m - truth.north_m) / LABEL_ERROR_M)
-    possible = matcher.region.has_imagery(grid).cpu()
-    return scores[:, possible].T, -0.5 * off[possible].float() ** 2
+    matcher = AerialMatcher(example.photo, right, calibration)
+
+    def scores(region: AerialRegion) -> tuple[Tensor, Tensor]:
+        matcher.region, grid = region, Grid.covering(region.box, templates.CELL_M)
+        kinds = torch.cat([matcher.scores((kind,), grid, heading, heights_m) for kind in KINDS])
+        east_m, north_m = grid.centres_m()
+        off_m = torch.tensor(np.hypot(east_m - truth.east_m, north_m - truth.north_m)).float()
+        possible = region.has_imagery(grid).cpu()
+        return kinds[:, 0, possible].T, off_m[possible]
+
+    own, off_m = scores(right)
+    label = -0.5 * (off_m / LABEL_ERROR_M) ** 2
+    return Trial(own, label, scores(wrong)[0] if wrong else None, matcher.band_products())
 
 
-def _weights(right: list[tuple[Tensor, Tensor]], wrong: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The weights and null score that make the labels, and the wrong regions, most likely."""
-    spread = torch.stack([scores.std(0) for scores, _ in right]).mean(0)
-    scaled = torch.full((len(KINDS),), 0.5, requires_grad=True)
-    null = torch.tensor(3.0, requires_grad=True)
-    optimizer = torch.optim.LBFGS([scaled, null], max_iter=25, line_search_fn="strong_wolfe")
+def _weights(trials: list[Trial]) -> tuple[Tensor, Tensor]:
+    """The weights and null slope that make the labels, and the wrong regions, most likely."""
+    spread = torch.stack([trial.right.std(0) for trial in trials]).mean(0)
+    # The kinds that look at the flattened ground see the same things, so they share one weight.
+    flat = len(KINDS) - len(BAND_KINDS)
+    sharing = torch.block_diag(torch.eye(len(BAND_KINDS)), torch.full((flat, 1), 1 / flat))
+    scaled = torch.ones(len(BAND_KINDS) + 1, requires_grad=True)
+    log_slope = torch.tensor(-2.0, requires_grad=True)
+    optimizer = torch.optim.LBFGS([scaled, log_slope], max_iter=25, line_search_fn="strong_wolfe")
 
-    def posterior(scores: Tensor) -> tuple[Tensor, Tensor]:
-        nats = scores @ (scaled / spread) - math.log(len(scores))
-        total = nats.logsumexp(0).logaddexp(null)
-        return nats - total, null - total
+    def posterior(scores: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:
+        weights = sharing @ scaled / spread
+        band = weights[: len(BAND_KINDS)]
+        nowhere = log_slope.exp() * (band @ products @ band)
+        nats = scores @ weights - math.log(len(scores))
+        total = nats.logsumexp(0).logaddexp(nowhere)
+        return nats - total, nowhere - total
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        # The kinds overlap, so few photos cannot tell them apart: keep their weights alike.
+        # A few photos cannot tell overlapping kinds apart, so their weights are kept alike.
         total = WEIGHT_PENALTY * (scaled - scaled.mean()).square().sum()
-        for scores, label in right:
-            cells, nowhere = posterior(scores)
-            total = total - (cells.logaddexp(nowhere - math.log(len(cells))) + label).logsumexp(0)
-        total = total - WRONG_REGION_ODDS * sum(posterior(scores)[1] for scores in wrong)
+        for trial in trials:
+            cells, nowhere = posterior(trial.right, trial.band_products)
+            anywhere = cells.logaddexp(nowhere - math.log(len(cells)))
+            total = total - (anywhere + trial.label).logsumexp(0)
+            if trial.wrong is not None:
+                total = total - WRONG_REGION_ODDS * posterior(trial.wrong, trial.band_products)[1]
         total.backward()
         return total
 
     optimizer.step(loss)
-    return (scaled / spread).detach().clamp(min=0), null.detach()
+    return (sharing @ scaled / spread).detach().clamp(min=0), log_slope.detach().exp()

@@ -16,6 +16,7 @@ from ringmatch.models.hub import SHIPPED_WEIGHTS, best_device
 FORMAT_VERSION = "1"
 WHOLE = "calibration.safetensors"
 KINDS = ("ground", "surroundings", "overhead", "close_up", "markings")
+BAND_KINDS = KINDS[:2]  # these need only the photo's band, whatever its heading
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Calibration:
     band_basis: Tensor  # principal axes of panorama tokens
     translation: Tensor  # from what stands over a cell in a panorama to its aerial features
     weights: Tensor  # nats per unit of score, for each of KINDS
-    null_score: Tensor  # the log-weight of "the photo matches nowhere here"
+    null_slope: Tensor  # the log-weight of "it matches nowhere here", per unit of template energy
 
     def save(self, path: Path, held_out: list[str]) -> None:
         """`held_out` names the places that this calibration was kept from."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from ringmatch.data.records import Pose
 from ringmatch.geo.aerial import Aerial
 from ringmatch.geo.frames import Box, Grid
-from ringmatch.models.calibration import KINDS, Calibration
+from ringmatch.models.calibration import BAND_KINDS, KINDS, Calibration
 from ringmatch.tools import markings, templates
 from ringmatch.tools.aerial_features import TOKEN_M, Field, blend, contrasted, unbiased, windows
 from ringmatch.tools.correlate import Correlator, TemplateAt, turning
@@ -80,6 +80,16 @@ class AerialMatcher:
         if "markings" in kinds:
             scores += self._marking_scores(grid, headings_deg, scales)
         return scores
+
+    @property
+    def null_score(self) -> float:
+        """A photo with bolder templates scores higher on wrong ground too, so it must score more."""
+        return float(self.calibration.null_slope) * float(self.band_products().sum())
+
+    def band_products(self) -> Tensor:
+        """The dot products of the band's templates with one another. Their sum is its energy."""
+        coarse = [templates.halved(self._template(kind, 0)).flatten() for kind in BAND_KINDS]
+        return (torch.stack(coarse) @ torch.stack(coarse).T).cpu()
 
     def parts(self, pose: Pose, heights_m: list[float]) -> dict[str, Tensor]:
         """What each kind scores at one pose, for each camera height."""

@@ -64,14 +64,14 @@ class Belief:
     def score_near(self, pose: Pose) -> float:
         """The log-weight of the camera being within HIT_M of a pose."""
         near = self.scores[self._distances_m(pose) < HIT_M]
-        return float(logsumexp(near)) if len(near) else self.null_score - 20
+        return float(np.logaddexp.reduce(near)) if len(near) else self.null_score - 20
 
     def probability_near(self, pose: Pose) -> float:
         return math.exp(self.score_near(pose) - self._total)
 
     def modes(self, count: int) -> list[Pose]:
         """The likeliest places, best first and at least APART_M apart; never none."""
-        left, found = self, []
+        left, found = self._only(np.argsort(-self.scores, stable=True)), []
         while len(left.scores) and len(found) < count:
             found.append(left._mode())
             # The margin is for the next mean, which may drift inward.
@@ -119,12 +119,11 @@ class Belief:
         return replace(self, poses=self.poses[keep], scores=self.scores[keep])
 
     def _distances_m(self, pose: Pose) -> np.ndarray:
-        return np.hypot(self.poses[:, 0] - pose.east_m, self.poses[:, 1] - pose.north_m)
+        return cdist([[pose.east_m, pose.north_m]], self.poses[:, :2])[0]
 
     def _mode(self) -> Pose:
-        """The mean pose of the small disc that holds the most weight: finer than any grid."""
-        strongest = np.argsort(-self.scores, kind="stable")[:MODE_POSES]
-        poses, weights = self.poses[strongest], np.exp(self.scores[strongest] - self.scores.max())
+        """The mean pose of the small disc that holds the most weight, from poses sorted by it."""
+        poses, weights = self.poses[:MODE_POSES], np.exp(self.scores[:MODE_POSES] - self.scores[0])
         discs = (cdist(poses[:MODE_CENTRES, :2], poses[:, :2]) < CENTRING_M) * weights
         near = discs[discs.sum(1).argmax()]
         for _ in range(2):

@@ -19,7 +19,7 @@ NOISE_CONTRAST = 0.004
 
 def aerial_markings(aerial: Aerial, grid: Grid) -> Tensor:
     rgb, valid = aerial.read(grid)
-    return _details(as_tensor(rgb), torch.tensor(valid))
+    return marking_details(as_tensor(rgb), torch.tensor(valid))
 
 
 def markings_template(photo: PhotoFeatures) -> Tensor:
@@ -28,12 +28,12 @@ def markings_template(photo: PhotoFeatures) -> Tensor:
     range_m, _ = polar(torch.arange(-REACH_CELLS, REACH_CELLS + 1) * CELL_M)
     weights = ((range_m > BLIND_M) & (range_m < reach_m)) / (range_m + 6)
     weights = weights * seen / weights.sum()
-    details = _details(rgb, seen)
+    details = marking_details(rgb, seen)
     mean = (details * weights).sum((1, 2), keepdim=True) / weights.sum().clamp(min=1e-9)
     return (details - mean) * weights
 
 
-def _details(rgb: Tensor, valid: Tensor) -> Tensor:
+def marking_details(rgb: Tensor, valid: Tensor) -> Tensor:
     """Lightness, greenness and warmth at two scales, each relative to its local contrast.
 
     Working in logarithms makes a marking in shadow look like one in the sun.

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from ringmatch.data.records import Pose
 from ringmatch.geo.frames import Box, Grid, turn_deg
-from ringmatch.models.calibration import KINDS
+from ringmatch.models.calibration import BAND_KINDS, KINDS
 from ringmatch.tools.aerial_features import TOKEN_M
 from ringmatch.tools.aerial_match import AerialMatcher
 from ringmatch.tools.scene import Scene
@@ -20,7 +20,7 @@ Source = Callable[[Grid, Tensor], PoseVolume]
 
 TAG_TRUST = 0.75
 TAG_SPREAD_DEG = 10.0
-UNCALIBRATED_NULL_SCORE = math.log(0.05)
+OUTSIDE_ODDS = 0.07
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Stage:
 
 
 STAGES = (
-    Stage(KINDS[:2], TOKEN_M, 10.0, 1),
+    Stage(BAND_KINDS, TOKEN_M, 10.0, 1),
     Stage(KINDS[:3], TOKEN_M, 10.0, 1),
     Stage(KINDS[:4], TOKEN_M / 2, 6.0, 1),
     Stage(KINDS, TOKEN_M / 4, 4.0, 2),
 )
 
 
-WHOLE_REGION = Stage(KINDS[:2], TOKEN_M / 4, 4.0, 0)  # for fusing a sequence
+WHOLE_REGION = Stage(BAND_KINDS, TOKEN_M / 4, 4.0, 0)  # for fusing a sequence
 
 
 class PoseScorer:
@@ -57,17 +57,18 @@ class PoseScorer:
     def null_score(self) -> float:
         """The log-weight of the photo matching nowhere in the region."""
         if self.aerial:
-            return float(self.aerial.calibration.null_score)
-        return UNCALIBRATED_NULL_SCORE
+            return self.aerial.null_score
+        # A map scores 0 where it fits no better than a look-alike would.
+        return math.log(OUTSIDE_ODDS + math.exp(-self._typical.get("map", math.inf)))
 
     def volume(self, box: Box, stage: Stage, heading_deg: float | None = None) -> PoseVolume:
         """Over a box, about a branch's heading or else over every heading that is possible."""
-        # Outlines are thin: on the coarsest cells their peaks would fall between the centres.
-        cell_m = min(stage.cell_m, TOKEN_M / 2) if self.sources else stage.cell_m
-        grid, headings_deg = Grid.covering(box, cell_m), self._headings(stage, heading_deg)
+        if self.sources:  # outlines are thin: their peaks would fall between the coarsest cells
+            stage = replace(stage, cell_m=min(stage.cell_m, TOKEN_M / 2))
+        grid, headings_deg = Grid.covering(box, stage.cell_m), self._headings(stage, heading_deg)
         scores = self._prior(grid, headings_deg, stage.step_deg)
         if self.aerial:
-            scores = scores + self._by_height(stage.kinds, grid, headings_deg).logsumexp(0)
+            scores = scores + self._appearance(stage, grid, headings_deg)
             scores = scores.where(self.aerial.region.has_imagery(grid).cpu(), -torch.inf)
         for name in self.sources:
             scores = scores + self._likelihood_ratio(name, grid, headings_deg)
@@ -118,10 +119,14 @@ class PoseScorer:
         cell_share = grid.cell_m**2 / (scene.box.width_m * scene.box.height_m)
         return shares.log()[:, None, None] + (inside * cell_share).log()
 
-    def _by_height(self, kinds: tuple[str, ...], grid: Grid, headings_deg: Tensor) -> Tensor:
+    def _appearance(self, stage: Stage, grid: Grid, headings_deg: Tensor) -> Tensor:
+        """A wrong height barely moves the coarse scores, so only the last stage tries them all."""
         assert self.aerial
-        scores = self.aerial.scores(kinds, grid, headings_deg, list(self.scene.height_prior))
-        return scores + self._height_log_prior()[:, None, None, None]
+        if stage.kinds != KINDS:
+            heights_m = [self.scene.camera_height_m]
+            return self.aerial.scores(stage.kinds, grid, headings_deg, heights_m)[0]
+        scores = self.aerial.scores(KINDS, grid, headings_deg, list(self.scene.height_prior))
+        return (scores + self._height_log_prior()[:, None, None, None]).logsumexp(0)
 
     def _height_log_prior(self) -> Tensor:
         return torch.tensor(list(self.scene.height_prior.values())).log()

@@ -77,6 +77,12 @@ def elevation_deg(range_m: Tensor, height_m: float = 0.0) -> Tensor:
     return torch.atan2(torch.tensor(height_m - NOMINAL_HEIGHT_M), range_m).rad2deg()
 
 
+@cache
+def _ground_directions(reach_m: float, side_px: int) -> tuple[Tensor, Tensor]:
+    range_m, bearing_deg = polar(((torch.arange(side_px) + 0.5) * 2 / side_px - 1) * reach_m)
+    return bearing_deg, elevation_deg(range_m)
+
+
 class PhotoFeatures:
     """Each view is encoded when it is first asked for."""
 
@@ -100,15 +106,13 @@ class PhotoFeatures:
     def _ground(self) -> Strip:
         return photo_strip(self.photo, GROUND_WIDTH_PX, *GROUND_DEG)
 
-    def ground_colours(self, range_m: Tensor, azimuth_deg: Tensor) -> tuple[Tensor, Tensor]:
-        """The photo's colour at points of flat ground, and which of them it sees."""
-        return self._ground.at(azimuth_deg, elevation_deg(range_m))
+    def sees_ground(self, range_m: Tensor, azimuth_deg: Tensor) -> Tensor:
+        return self._ground.at(azimuth_deg, elevation_deg(range_m))[1]
 
     def flattened(self, reach_m: float, side_px: int, heading_deg: float) -> tuple[Tensor, Tensor]:
         """The ground from above, north-up if the photo has this heading; and where it is seen."""
-        samples = 2 * side_px
-        range_m, bearing_deg = polar((torch.arange(samples) + 0.5 - side_px) * reach_m / side_px)
-        rgb, seen = self.ground_colours(range_m, bearing_deg - heading_deg)
+        bearing_deg, down_deg = _ground_directions(reach_m, 2 * side_px)
+        rgb, seen = self._ground.at(bearing_deg - heading_deg, down_deg)
         return F.avg_pool2d(rgb, 2), seen[::2, ::2]
 
     def _encode_overhead(self, reach_m: float, tokens: int, heading_deg: float) -> Tensor:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
-import torch
 
 from ringmatch.data.records import Branch
 from ringmatch.errors import InputError
@@ -17,6 +16,7 @@ from ringmatch.tools.scene import Scene
 from ringmatch.tools.volume import PoseVolume
 from ringmatch.tools.zoom import LINK_DEG, ZOOM_SIDES_M, crop_of
 
+BEAM_WIDTH = 4
 TEMPERATURE = 1.5  # flatter than the posterior, since the next level may change the order
 VOTES_PER_NAT = 4.0
 UNCALIBRATED_NULL_PROBABILITY = 0.25
@@ -25,11 +25,16 @@ UNCALIBRATED_NULL_PROBABILITY = 0.25
 class Sampler(Protocol):
     samples_per_node: int
     clusters_per_node: int
+    hopeless_below: float  # a branch this far under the best one's score is dropped
 
     def draw(
         self, branches: list[Branch], count: int, rng: np.random.Generator
     ) -> list[np.ndarray]:
         """For each branch, up to `count` rows of east, north and heading."""
+        ...
+
+    def beam_width(self, roots: int) -> int:
+        """How many branches of a level go on, when the first level has this many."""
         ...
 
     def score(self, child: Branch) -> float:
@@ -48,7 +53,8 @@ class Sampler(Protocol):
 class DenseSampler:
     """Draws from the pose volume. Each level of zoom adds a kind of evidence and finer cells."""
 
-    samples_per_node, clusters_per_node = 128, 6  # its samples are nearly free
+    samples_per_node, clusters_per_node = 128, 8  # its samples are nearly free
+    hopeless_below = 7.0
 
     def __init__(self, scorer: PoseScorer) -> None:
         self.scorer, self.region = scorer, scorer.scene.box
@@ -72,13 +78,22 @@ class DenseSampler:
             )
         return [_systematic(self.volumes[branch.index], count, rng) for branch in branches]
 
+    def beam_width(self, roots: int) -> int:
+        """More ground has more look-alikes, and so has each way that the photo might face."""
+        return round(
+            BEAM_WIDTH * math.sqrt(roots) * (1 if self.scorer.scene.heading_known else 1.5)
+        )
+
     def score(self, child: Branch) -> float:
         """The weight that the parent's volume puts in the child's crop, near its heading."""
         assert child.parent is not None
         volume = self.volumes[child.parent]
-        inside = torch.tensor(crop_of(child, self.region).contains(*volume.grid.centres_m()))
+        crop = crop_of(child, self.region)
+        left, top = (max(0, round(at)) for at in volume.grid.to_cells(crop.west_m, crop.north_m))
+        right, bottom = map(round, volume.grid.to_cells(crop.east_m, crop.south_m))
         facing = turn_deg(child.heading_deg, volume.headings_deg).abs() <= LINK_DEG
-        return max(float(volume.scores[facing][:, inside].flatten().logsumexp(0)), -1e3)
+        inside = volume.scores[:, top:bottom, left:right][facing]
+        return max(float(inside.flatten().logsumexp(0)), -1e3)
 
     def belief(self, tree: list[Branch]) -> Belief:
         """The leaves' volumes, and the first level's for the ground that no leaf covers."""
@@ -98,6 +113,7 @@ class VotingSampler:
     """
 
     samples_per_node, clusters_per_node = 16, 3
+    hopeless_below = math.inf
 
     def __init__(self, model: LvlmSampler, scene: Scene) -> None:
         known_deg = scene.tagged_heading_deg if scene.heading_deg is None else scene.heading_deg
@@ -113,6 +129,9 @@ class VotingSampler:
         ):
             self.samples[branch.index] = np.insert(points, 2, self.scene.heading_deg or 0, axis=1)
         return [self.samples[branch.index] for branch in branches]
+
+    def beam_width(self, roots: int) -> int:
+        return BEAM_WIDTH
 
     def score(self, child: Branch) -> float:
         return child.votes

@@ -44,7 +44,7 @@ def template(
         lookup = torch.stack([bearing.sin(), -bearing.cos()], -1) * (range_m / reach_m)[..., None]
         view = photo.overhead(reach_m, side_tokens, heading_deg + turn_deg)
         tokens = F.grid_sample(view[None], lookup[None], "bilinear", "border", False)[0]
-        seen = photo.ground_colours(range_m, azimuth_deg)[1]
+        seen = photo.sees_ground(range_m, azimuth_deg)
         weights = _weights(range_m, reach_m, soft_m=6.0) * seen.to(range_m)
     axes = calibration.basis[: len(calibration.gains)] * calibration.gains[:, None]
     matched = torch.einsum("kc,crw->krw", axes, _standing_out(tokens, weights, range_m))

@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import distance_matrix
+from scipy.spatial.distance import cdist
 
 from ringmatch.data.records import Branch, Pose
 from ringmatch.geo.frames import Box, turn_deg
@@ -67,10 +68,14 @@ def cluster(branch: Branch, samples: np.ndarray, count: int) -> list[Cluster]:
     if not len(samples):
         centre = branch.model_dump(include=set(Pose.model_fields))
         return [Cluster(**centre, parent=branch.index, size=0)]
-    linked = distance_matrix(samples[:, :2], samples[:, :2]) <= LINK_SHARE * branch.side_m
-    linked &= abs(turn_deg(samples[:, None, 2], samples[:, 2])) <= LINK_DEG
-    labels = connected_components(linked, directed=False)[1]
-    groups = sorted((samples[labels == each] for each in np.unique(labels)), key=len, reverse=True)
+    linked = cdist(samples[:, :2], samples[:, :2]) <= LINK_SHARE * branch.side_m
+    headings = np.radians(samples[:, 2])
+    facing = np.stack([np.sin(headings), np.cos(headings)], 1)
+    linked &= facing @ facing.T >= math.cos(math.radians(LINK_DEG))
+    labels = connected_components(csr_array(linked), directed=False)[1]
+    groups = [
+        samples[labels == each] for each in np.argsort(-np.bincount(labels), stable=True)[:count]
+    ]
     return [
         Cluster(
             east_m=group[:, 0].mean(),
@@ -79,7 +84,7 @@ def cluster(branch: Branch, samples: np.ndarray, count: int) -> list[Cluster]:
             parent=branch.index,
             size=len(group),
         )
-        for group in ([group for group in groups if len(group) > 1] or groups)[:count]
+        for group in [group for group in groups if len(group) > 1] or groups
     ]
 
 
@@ -90,6 +95,7 @@ def zoom(
     side_m: float,
     beam_width: int,
     score: Callable[[Branch], float],
+    hopeless_below: float = math.inf,
 ) -> list[Branch]:
     """The next level: a crop about each cluster. Those that meet merge, and the best are kept."""
     children = []
@@ -114,8 +120,10 @@ def zoom(
             joined = merged[met].model_copy(update={"votes": merged[met].votes + size})
             merged[met] = joined.model_copy(update={"score": score(joined)})
     merged.sort(key=lambda child: -child.score)
+    hopeful = sum(child.score >= merged[0].score - hopeless_below for child in merged)
+    kept = min(beam_width, hopeful)
     return [
-        child.model_copy(update={"index": len(tree) + rank, "kept": rank < beam_width})
+        child.model_copy(update={"index": len(tree) + rank, "kept": rank < kept})
         for rank, child in enumerate(merged)
     ]
 
@@ -123,7 +131,7 @@ def zoom(
 def _meet(child: Branch, other: Branch, region: Box) -> bool:
     """Whether `other` shows the same ground and heading, and holds the child's own cluster."""
     ours, theirs = crop_of(child, region), crop_of(other, region)
-    apart_m = np.abs(np.subtract(ours.centre_m, theirs.centre_m)).max()
+    apart_m = max(abs(ours.west_m - theirs.west_m), abs(ours.north_m - theirs.north_m))
     same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= MEET_DEG
     held = theirs.contains(child.east_m, child.north_m)
     return bool(apart_m <= MEET_SHARE * child.side_m and same_heading and held)

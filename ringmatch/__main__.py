@@ -1,0 +1,3 @@
+from ringmatch.app.cli import main
+
+main()

@@ -1,0 +1,111 @@
+"""Timing the product as users run it: in fresh processes, on an empty cache."""
+
+import csv
+import os
+import shlex
+import subprocess
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from ringmatch.data.records import Record
+from ringmatch.errors import InputError
+
+RINGMATCH = (sys.executable, "-m", "ringmatch")
+RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+class Timing(Record):
+    """Seconds. For a run over several photos, `start_up_s` is what no photo accounts for."""
+
+    name: str
+    total_s: float
+    peak_mb: float | None = None
+    start_up_s: float | None = None
+    first_s: float | None = None
+    later_s: float | None = None  # the median
+    stages_s: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+
+    def environment(self, name: str) -> dict[str, str]:
+        """Runs that share a name share a cache. No chat is saved among the user's own."""
+        own = self.folder / name.replace(" ", "-")
+        return os.environ | {"RINGMATCH_CACHE": str(own / "cache"), "RINGMATCH_DATA": str(own)}
+
+    def command(self, name: str, *words: object, cache: str = "", text: str = "") -> Timing:
+        log = self.folder / "log.txt"
+        started_s = time.perf_counter()
+        with log.open("w") as output:
+            try:
+                process = subprocess.Popen(
+                    [*map(str, words)],
+                    env=self.environment(cache or name),
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                )
+            except OSError as error:
+                raise InputError(f"{words[0]}: cannot be run ({error.strerror})") from None
+            assert process.stdin
+            with process.stdin:
+                process.stdin.write(text.encode())
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+        total_s = time.perf_counter() - started_s
+        if process.returncode:
+            last = log.read_text().strip().rpartition("\n")[2]
+            raise InputError(f"{name}: the command failed ({last}); run it by hand to see why")
+        return Timing(name=name, total_s=total_s, peak_mb=usage.ru_maxrss * RSS_UNIT_BYTES / 1e6)
+
+    def photos(self, name: str, template: str, manifest: Path) -> Timing:
+        """A command that takes {manifest} and writes a CSV with a `seconds` column to {out}."""
+        out = self.folder / f"{name.replace(' ', '-')}.csv"
+        words = [
+            word.replace("{manifest}", str(manifest)).replace("{out}", str(out))
+            for word in shlex.split(template)
+        ]
+        timing = self.command(name, *words)
+        rows = csv.DictReader(out.read_text("utf-8-sig").splitlines()) if out.exists() else []
+        seconds = [float(row["seconds"]) for row in rows if row.get("seconds")]
+        if not seconds:
+            return timing
+        start_up_s, later_s = timing.total_s - sum(seconds), median(seconds[1:] or seconds)
+        parts = {"start_up_s": start_up_s, "first_s": seconds[0], "later_s": later_s}
+        return timing.model_copy(update=parts)
+
+    def batch(self, name: str, manifest: Path, options: str = "--verifier none") -> Timing:
+        template = f"{shlex.join(RINGMATCH)} batch {{manifest}} --out {{out}} {options}"
+        return self.photos(name, template, manifest)
+
+
+def stages(manifest: Path, verifier: str) -> Timing:
+    """In this process, the median seconds of each step for the photos after the first."""
+    from ringmatch.agent.localizer import Localizer
+    from ringmatch.data.manifest import read_cases
+    from ringmatch.data.records import Case
+
+    localizer, runs = Localizer(verifier=verifier), list[Counter[str]]()
+    for case in read_cases(manifest):
+        if not isinstance(case, Case):
+            continue
+        marks = [("", time.perf_counter())]
+        localizer.search(
+            case.query, on_step=lambda name, *_: marks.append((name, time.perf_counter()))
+        )  # noqa: B023
+        runs.append(Counter())
+        level = 0
+        for (_, before_s), (name, after_s) in pairwise(marks):
+            level += name == "zoom"
+            label = {"plant": "open", "sample": f"level {level}", "cluster": "zoom"}.get(name, name)
+            runs[-1][label] += after_s - before_s  # type: ignore[assignment]
+    later = runs[1:] or runs
+    stages_s = {label: median(run[label] for run in later) for label in later[0]}
+    total_s = median(run.total() for run in later)
+    return Timing(name=f"warm search, then {verifier}", total_s=total_s, stages_s=stages_s)

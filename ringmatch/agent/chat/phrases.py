@@ -20,7 +20,11 @@ FACING = (
     r"(?:cent(?:re|er)|middle)\b.* is)\b"
 )
 COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw".split()  # noqa: SIM905
-POINT_NAME = r"\b(?:(?:north|south|east|west)[ -]?){1,3}(?:wards?|erly|ish)?\b|\b[nsew]{2,3}\b"
+POINT_NAME = (
+    r"\b(?:(?:(?:north|south|east|west)[ -]?){1,3}(?:wards?|erly|ish|bound)?|"
+    rf"{'|'.join(point for point in COMPASS if len(point) > 1)}|"
+    r"(?<=facing )[nsew]|(?<=faces )[nsew])\b"
+)
 METRES = {"km": 1000, "kilom": 1000, "cm": 0.01, "centim": 0.01, "f": 0.3048, "inch": 0.0254}
 LENGTH = rf"({NUMBER})[ -]*(km|kilom\w+|cm|centim\w+|ft|feet|foot|inch\w*|met(?:re|er)s?|m)\b"
 ORDINALS = {
@@ -29,7 +33,7 @@ ORDINALS = {
     r"third|3rd": 3,
     r"fourth|4th": 4,
     r"fifth|5th": 5,
-    r"first(?! [,.])(?! ?$)|1st|best|winner|top (?!\d|two|three|five|few)": 1,
+    r"first(?! [,.])(?! ?$)|1st|best(?! two)|winner|top (?!\d|two|three|five|few)": 1,
 }
 SPELT = {
     r"half an?": "0.5",
@@ -126,7 +130,7 @@ def take_camera(phrase: Phrase) -> Json:
     }
     fov = r"(?:\bh?fov|field[ -]of[ -]view|angle of view|lens)"
     if found := phrase.take(
-        rf"({NUMBER})[ -]*(?:°|deg\w*)? (?:horizontal )?(?:{fov}|wide)(?!{link}\d)",
+        rf"({NUMBER})[ -]*(?:°|deg\w*)? (?:horizontal )?(?:{fov}|wide|across|horizontally|view)(?!{link}\d)",
         rf"(?:{fov}|covers|spans){link}({NUMBER}){DEGREES}?(?![\d.]| ?m)",
         r"\b(360)[ -]*(?:°|deg\w*)? ?(?:pano\w*|photo|image|shot|camera)",
     ):
@@ -140,7 +144,7 @@ def take_camera(phrase: Phrase) -> Json:
 
 def _heading(phrase: Phrase) -> Json:
     unsure = (
-        r"(?:n't|not) (?:know|sure|certain|remember|recall|trust|tell|say|assume)|"
+        r"(?:n't|not) (?:know|sure|certain|remember|recall|trust|rely|use|tell|say|assume)|"
         r"no (?:idea|clue)|un(?:known|sure)|ignore|forg[eo]t"
     )
     topic = r"(?:heading|direction|bearing|compass|orientation|which way|where it (?:fac|point))"
@@ -160,6 +164,8 @@ def _heading(phrase: Phrase) -> Json:
     given = {"heading_tolerance_deg": float(slack[1])} if slack else {}
     sentences = re.split(r"[.?!;](?= |$)", phrase.text)
     for sentence in sentences:
+        if re.search(r"tilt|pitch|\broll|angle|lens|\bfov|field of|\boff\b|\bturn|rotat", sentence):
+            continue  # some other angle, and a wrong heading gives a wrong place
         if (found := _bearing_deg(sentence)) is not None:
             rough = re.search(ROUGHLY, sentence) or (found[1] and found[0] % 90)
             phrase.take(re.escape(found[2]))

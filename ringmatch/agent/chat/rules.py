@@ -2,6 +2,7 @@
 
 import re
 
+from ringmatch.agent.chat import vocabulary as words
 from ringmatch.agent.chat.graph import tool_call
 from ringmatch.agent.chat.memory import Memory
 from ringmatch.agent.chat.mentions import RESULT_SUFFIXES, Mention
@@ -25,41 +26,6 @@ HELP = """You can ask, for example:
   Try the other verifier.
   Inspect ortho.tif.
   Save the report, or export GeoJSON, GPX or CSV."""
-ASKS = {
-    "help": r"^\W*(?:help|hi|hello|hey)\W*$|what can (?:you|i)|how (?:do|does) (?:i|this)|commands",
-    "thanks": r"^\W*(?:thank|cheers|(?:(?:ok\w*|great|good|nice|cool|perfect)\W*)+$)",
-    "locate": r"\bwhere\b.*\b(?:taken|shot|it|this|that|i|photo|camera)\b|whereabouts|locate\b|"
-    r"locali[sz]e|\bfind (?:it|the (?:photo|camera))|pinpoint|re-?run|redo|retry|\bagain\W*$|"
-    r"\b(?:the|your) (?:final )?(?:coordinates|position|location|answer|result)",
-    "inspect": r"inspect|metadata|exif|\btags?\b|\binfo|details|describe|tell me about|examine|"
-    r"propert|\bwhat(?:'s| is)(?: in\w*)? §|\b(?:kind|type|sort) of|how (?:big|large|many|wide)|"
-    r"\b(?:does|is|has|can you (?:read|open)) §|what do you (?:know|make)|dimensions|summar|"
-    r"\b(?:look at|check|read|open) §\W*$|georeferenced|geotagged|"
-    r"\b(?:what|which)\b.*\b(?:resolution|crs|projection|size|scale|gps|field of view|cover)",
-    "export": r"export|\bsave|download|\bwrite|\breport|geo ?json|\bgpx|\bcsv|\bhtml|spreadsheet|"
-    r"gis\b|waypoint|\bdump|excel\b|garmin|web ?page|\bstore\b|\bto (?:a file|disk)|\bshare\b",
-    "verify": r"verif|(?:second|another) opinion|(?:double|cross|sanity|\bre)[ -]?check|\bjudge|"
-    r"\bl?vlm\b|\bre-?rank|(?:vision|language|other|another|different|tuned|the) model|¶|"
-    r"confirm|tie[ -]?break|break the tie|\b(?:use|using|with|by) (?:the )?ring correlation",
-    "rings": r"\brings?\b|\bdepth|polar|(?:range|distance) (?:plot|profile)",
-    "zoom": r"zoom|closer|close[ -]?up|magnif|enlarge|\bcrop|\bblow\b.*\bup|focus on|"
-    r"(?:in|more) detail|up close|(?:that|it|this) (?:bigger|larger)|tighter|further in",
-    "compare": r"\bwhy\b|compar|explain|versus|\bvs\b|how come|wrong with|\brule|reject|\bbeat|"
-    r"better|worse|differ|\blos[et]\b|reason|justif|evidence|how (?:sure|confident|certain)|"
-    r"are you (?:sure|certain)|convince|side by side|how d\w+ you|what ma\w+ you|\bprefer|"
-    r"\bcues?\b|\bclues\b|based on|contrast|stack up|discard|dismiss|trust",
-    "sample": r"sampl|heat[ -]?map|candidates|alternatives|where else|possibilit|distribution|"
-    r"probabilit|likelihood|overview|shortlist|\btop (?:\d|two|three|five|few)|guesses|"
-    r"anywhere else|look-?alikes|contenders|hypothes|ranking|"
-    r"(?:other|possible|likely|all(?: the)?) (?:places|spots|locations|options|positions|matches)",
-}
-NEAR = r"\b(?:near|around|close to|within|vicinity|somewhere|nearby|radius|gps|cent(?:re|er)|prior)"
-DOUBT = r"\b(?:could|can|might|is|was|would) (?:it|this|that|the \w+)\b|test|check|what about|verif"
-WHOLE = (
-    r"\b(?:whole|entire|full|all (?:of )?the) (?:\w+ )?(?:image|region|area|map|ortho\w*|aerial)"
-)
-SAID_OF_AERIAL = r"\b(?:in|on|within|inside|against|using|aerial|ortho\w*|satellite|imagery|tile)\b"
-SAID_OF_PHOTO = r"\b(?:photo\w*|pano\w*|picture|pic|shot|was|locate|find|street view|snap\w*)\b"
 PLAIN = str.maketrans("\u2019\u2032\u2033\u201d\u2212\u00ba§¶¤", "''\"\"-°   ")
 
 
@@ -77,16 +43,15 @@ class RulePlanner:
 def understand(request: str, mentions: list[Mention], memory: Memory) -> list[Call] | str:
     """The calls that a request asks for, or else the words to answer it with."""
     phrase = Phrase(_masked(request, mentions))
-    asked = {tool for tool, pattern in ASKS.items() if phrase.has(pattern)}
+    asked = {tool for tool, pattern in words.ASKS.items() if phrase.has(pattern)}
     files = [each for each in mentions if each.kind != "model"]
     saved = [each for each in files if _is_output(each, request, "export" in asked)]
     files = [each for each in files if each not in saved]
-    if "inspect" in asked and not phrase.has(r"\bwhere\b|locate|\bfind\b|\btaken\b"):
-        names = [each.name for each in files] or _spoken_of(phrase, memory)
-        if names and not take_camera(Phrase(phrase.text)):
-            return [("inspect", {"file": name}) for name in names]
+    roles = _roles(files, request, phrase, memory)
+    if names := _inspected(phrase, files, roles, memory):
+        return [("inspect", {"file": name}) for name in names]
     point = take_point(phrase)
-    search = _roles(files, request, phrase, memory) | take_camera(phrase)
+    search = roles | take_camera(phrase)
     if not asked & {"zoom", "rings"}:
         search |= _prior(phrase, point, bool(files))
         point = {} if "near_lat" in search else point
@@ -100,9 +65,10 @@ def understand(request: str, mentions: list[Mention], memory: Memory) -> list[Ca
         calls.insert(0, ("locate", search))
     if calls:
         return calls
-    if "thanks" in asked:
-        return "You are welcome."
-    return HELP if "help" in asked else f"I did not understand that. {HELP}"
+    if asked & {"thanks", "help"}:
+        return HELP if "help" in asked else "You are welcome."
+    phrase = Phrase(_masked(request, mentions))
+    return _best_guess(phrase, phrase.take_length_m("{} ?")) or f"I did not understand that. {HELP}"
 
 
 def _follow_ups(phrase: Phrase, asked: set[str], point: Json, models: list[str]) -> list[Call]:
@@ -134,11 +100,18 @@ def _follow_ups(phrase: Phrase, asked: set[str], point: Json, models: list[str])
         return [("sample", {"count": int(count[1])} if count else {})]
     if "compare" in asked:
         return [("compare", {"candidate": max(number or 2, 2)})]
-    if number and phrase.has(r"\b(?:show|see|view|look|go to|take me|display)\b"):
+    if number and phrase.has(words.SEE):
         return [("zoom", spot)]
     if number and number > 1 and "export" not in asked:
         return [("compare", spot)]
-    return [("sample", {})] if phrase.has(rf"\bshow\b.*(?:{WHOLE}|\bmap\b|\bregion)") else []
+    return []
+
+
+def _best_guess(phrase: Phrase, side_m: float | None) -> list[Call]:
+    """Looking changes nothing, so a weaker hint will do for it."""
+    if side_m and phrase.has(words.SEE):
+        return [("zoom", {"side_m": side_m})]
+    return [(tool, {}) for tool, hint in words.HINTS.items() if phrase.has(hint)][:1]
 
 
 def _masked(request: str, mentions: list[Mention]) -> str:
@@ -182,29 +155,39 @@ def _aerial_leaning(image: Mention, files: list[Mention], request: str) -> int:
     name = image.name.lower().rpartition("/")[2]
     votes = [
         (2, image.suffix in (".tif", ".tiff")),
-        (1, re.search(SAID_OF_AERIAL, before)),
+        (1, re.search(words.SAID_OF_AERIAL, before)),
         (2, re.search(r"aerial|ortho|satellite|overhead", before)),
         (2, re.search(r"aerial|ortho|sat(?:ellite)?(?![a-z])|overhead|tile", name)),
-        (-2, re.search(SAID_OF_PHOTO + r"(?: is)?\W*$", before)),
+        (-2, re.search(words.SAID_OF_PHOTO + r"(?: is)?\W*$", before)),
         (-2, re.search(r"pano|street|^(?:img|dsc|pxl)", name)),
     ]
     return sum(weight for weight, holds in votes if holds)
 
 
-def _spoken_of(phrase: Phrase, memory: Memory) -> list[str]:
-    said = {"aerial": "aerial|ortho|satellite", "map": r"\bmap", "photo": "photo|pano|picture|exif"}
-    keys = [key for key, words in said.items() if phrase.has(words)]
-    keys = keys or ["photo"] * phrase.has("inspect|metadata")
-    return [memory.draft[key] for key in keys[:1] if key in memory.draft]
+def _inspected(phrase: Phrase, files: list[Mention], roles: Json, memory: Memory) -> list[str]:
+    """A question about one file is about its contents; with a photo and a region, about where."""
+    if phrase.has(words.OF_SEARCH) or take_camera(Phrase(phrase.text)):
+        return []
+    told = phrase.has(words.INSPECT)
+    if files:
+        alone = len(files) == 1 or "photo" not in roles
+        asks = phrase.has(words.OF_FILE) or phrase.has(words.QUESTION)
+        return [each.name for each in files] if told or (alone and asks) else []
+    keys = [key for key, said in words.FILE_WORDS.items() if phrase.has(said)]
+    asks = phrase.has(words.OF_FILE) and phrase.has(words.QUESTION) and keys
+    key = [*keys, "photo"][0]
+    return [memory.draft[key]] if (told or asks) and key in memory.draft else []
 
 
 def _prior(phrase: Phrase, point: Json, new_files: bool) -> Json:
     """A position to search about, unless the request asks whether the photo is from there."""
-    everywhere = rf"{WHOLE}|everywhere|(?:ignore|forget|drop|without) (?:the |its )?(?:gps|radius)"
-    if phrase.has(everywhere) and not phrase.has(r"\b(?:show|see|view)\b"):
+    everywhere = (
+        rf"{words.WHOLE}|everywhere|(?:ignore|forget|drop|without) (?:the |its )?(?:gps|radius)"
+    )
+    if phrase.has(everywhere) and not phrase.has(r"\b(?:show|see|view|back|zoom)\b"):
         return {"whole_region": True}
     told = phrase.has(r"search|\blook|narrow|restrict|limit|radius|within")
-    near = phrase.has(NEAR) and (new_files or not phrase.has(DOUBT))
+    near = phrase.has(words.NEAR) and (new_files or not phrase.has(words.DOUBT))
     if "lat" in point and not (told or near):
         return {}
     prior = {"near_lat": point["lat"], "near_lon": point["lon"]} if "lat" in point else {}
@@ -232,10 +215,4 @@ def _verifier(phrase: Phrase, models: list[str]) -> Json:
 
 
 def _formats(phrase: Phrase) -> list[str]:
-    words = {
-        "html": r"html|report|page",
-        "geojson": r"json|gis\b",
-        "gpx": r"gpx|waypoint|garmin",
-        "csv": r"csv|spreadsheet|excel|table",
-    }
-    return [name for name, pattern in words.items() if phrase.has(pattern)] or ["html"]
+    return [name for name, pattern in words.FORMATS.items() if phrase.has(pattern)] or ["html"]

@@ -46,6 +46,7 @@ def meaning(calls):
             values = {"invalid": True}
         if tool == "export":
             values = {"to": values.get("file") or values.get("format", "html")}
+        values = {k: Path(v).name if "/first." in str(v) else v for k, v in values.items()}
         values = {k: round(v, 5) if isinstance(v, float) else v for k, v in values.items()}
         found.append(
             (tool, {k: v for k, v in values.items() if v not in ("first.jpg", "first.tif")})

@@ -25,7 +25,9 @@ GROUND = Schedule(
 AERIAL = Schedule(
     steps=500, batch_size=3, learning_rate=3e-3, weight_decay=0.2, checkpoint_steps=250
 )
-BEAMS = Schedule(steps=20_000, batch_size=8, learning_rate=2e-4, checkpoint_steps=500)
+BEAMS = Schedule(
+    steps=20_000, batch_size=8, learning_rate=2e-4, weight_decay=0.01, checkpoint_steps=500
+)
 CAMERAS_PER_SITE = 6
 
 

@@ -105,7 +105,7 @@ def teach(
 def ground_views(taught: list[Taught]) -> list[tuple[Tensor, Tensor]]:
     """Tokens and ranges. Scarce photos give several views, so real ones weigh as much as towns."""
     counts = np.bincount([each.synthetic for each in taught])
-    views = []
+    views: list[tuple[Tensor, Tensor]] = []
     for each in track(taught, "Encoding photos"):
         count = np.clip(round(VIEWS_WANTED / counts[int(each.synthetic)]), 1, MAX_VIEWS_PER_PHOTO)
         views += _views(query_photo(each.case.query), each.ring, count)

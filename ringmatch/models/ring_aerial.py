@@ -25,7 +25,7 @@ class RayMarcher(nn.Module):
             nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"),
         )
         self.stopping = nn.Sequential(nn.Conv2d(width, 4, 1), nn.PixelShuffle(2))
-        # Cameras stand in the open, and a far ray has had more chances to be misjudged.
+        # A learned prior along the ray, which starts from cameras standing in the open.
         self.range_bias = nn.Parameter(torch.tensor([-6.0] + [-3.0] * 15))
 
     def forward(self, tokens: Tensor, valid: Tensor, cameras: Tensor, token_m: float) -> Tensor:

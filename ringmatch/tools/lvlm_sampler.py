@@ -2,32 +2,27 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
+import torch
 from PIL import Image, ImageChops
 
 from ringmatch.geo.frames import Box, Grid
-from ringmatch.geo.photo import Photo
 from ringmatch.models.lvlm import Lvlm, Reply
 from ringmatch.prompts.answers import read_point, write_point
 from ringmatch.prompts.render import Prompt, Template
-from ringmatch.tools.overhead import laid_flat
+from ringmatch.tools.images import blurred
+from ringmatch.tools.markings import CELL_M
+from ringmatch.tools.overhead import ground_match, laid_flat
+from ringmatch.tools.scene import Scene
 
 BAND_DEG = (45.0, -45.0)
-OVERHEAD_BAND_PX = 1024
-
-
-class Seen(Protocol):
-    """What the sampler needs of a scene."""
-
-    @property
-    def photo(self) -> Photo: ...
-
-    @property
-    def heading_deg(self) -> float | None: ...
-
-    def picture(self, grid: Grid) -> np.ndarray: ...
+GROUND_BAND_PX = 512
+OVERHEAD_SIDE_M = 50.0
+ALL_HEADINGS_DEG = torch.arange(0.0, 360, 5)
+MATCH_TEMPERATURE = 0.03
+GLOW_SHARE = 0.07  # of the crop's side
+DIMMING = 0.25
 
 
 class LvlmSampler:
@@ -41,7 +36,7 @@ class LvlmSampler:
         self.tokens = 0
 
     def draw(
-        self, scene: Seen, crops: list[Box], count: int, rng: np.random.Generator
+        self, scene: Scene, crops: list[Box], count: int, rng: np.random.Generator
     ) -> list[np.ndarray]:
         """For each crop, the valid ones of `count` samples, as rows of east and north."""
         prompts = [sampler_prompt(self.template, scene, crop) for crop in crops]
@@ -68,21 +63,37 @@ class LvlmSampler:
         return None
 
 
-def sampler_prompt(template: Template, scene: Seen, crop: Box) -> Prompt:
-    heading_deg = scene.heading_deg or 0.0
+def sampler_prompt(template: Template, scene: Scene, crop: Box) -> Prompt:
+    known_deg = scene.tagged_heading_deg if scene.heading_deg is None else scene.heading_deg
+    heading_deg = known_deg or 0.0
 
     def band(width_px: int) -> Image.Image:
         return Image.fromarray(scene.photo.band(width_px, *BAND_DEG)[0])
 
-    def overhead(side_px: int) -> Image.Image:
-        return Image.fromarray(laid_flat(band(OVERHEAD_BAND_PX), heading_deg, crop.side_m, side_px))
+    def picture(side_px: int) -> Image.Image:
+        return Image.fromarray(scene.picture(Grid.fitting(crop, side_px)))
+
+    def lit_crop(side_px: int) -> Image.Image:
+        """The crop, dimmed, with light where the photo's ground matches it pixel by pixel."""
+        headings_deg = ALL_HEADINGS_DEG if known_deg is None else torch.tensor([known_deg])
+        above = scene.picture(Grid.fitting(crop, round(crop.side_m / CELL_M)))
+        scores = ground_match(band(GROUND_BAND_PX), headings_deg, above, scene.camera_height_m)
+        odds = ((scores - scores.max()) / MATCH_TEMPERATURE).exp().clamp(min=1e-9)
+        glow = blurred(odds, GLOW_SHARE * max(odds.shape))
+        light = Image.fromarray((255 * glow / glow.max()).byte().numpy())
+        dimmed = picture(side_px).point(lambda level: level * DIMMING)
+        dimmed.paste("white", mask=light.resize(dimmed.size))
+        return dimmed
 
     return template.render(
         photo=lambda px: ImageChops.offset(band(px), round(heading_deg / 360 * px), 0),
-        overhead=overhead,
-        crop=lambda side_px: Image.fromarray(scene.picture(Grid.fitting(crop, side_px))),
+        overhead=lambda px: laid_flat(
+            band(GROUND_BAND_PX), heading_deg, OVERHEAD_SIDE_M, px, scene.camera_height_m
+        ),
+        crop=picture,
+        lit_crop=lit_crop,
         side_m=round(crop.side_m),
-        heading_known=scene.heading_deg is not None,
+        heading_known=known_deg is not None,
     )
 
 

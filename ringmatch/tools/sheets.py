@@ -103,7 +103,7 @@ class CandidateSheet:
         if self._sheet.visual:
             photo = self._sheet._evidence.photo
             flat = laid_flat(photo, self._own.heading_deg, OVERHEAD_SIDE_M, half)
-            tile.paste(Image.fromarray(flat), (0, 0))
+            tile.paste(flat, (0, 0))
             tile.paste(
                 _fitted(self._patch(), side_px).crop((half // 2,) * 2 + (half * 3 // 2,) * 2),
                 (half, 0),

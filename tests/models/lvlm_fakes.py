@@ -6,7 +6,9 @@ import torch
 
 from ringmatch.data.evidence import PATCH_PX, PATCH_SIDE_M, CandidateEvidence, Evidence
 from ringmatch.data.pairs import Pair, PairCandidate, PairFolder
+from ringmatch.data.manifest import read_cases
 from ringmatch.data.town import Town
+from ringmatch.data.town.build import TownSettings, build_towns
 from ringmatch.geo.frames import Box, Grid
 
 SMOLVLM = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -107,3 +109,10 @@ def save_pairs(path):
         pair = Pair(id=name, case=name, answer=true, candidates=candidates, **labels, **files)
         folder.add_case(name, [pair])
     return folder
+
+
+def save_cases(folder, count=2):
+    """A manifest's path and its cases: panoramas along a drive, each in a region of 64 m."""
+    settings = TownSettings(cases=count, side_m=100, change=0, width_px=512, frames=count)
+    manifest = build_towns(folder, range(1), settings)
+    return manifest, read_cases(manifest)

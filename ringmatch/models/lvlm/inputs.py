@@ -50,6 +50,11 @@ class Encoder:
         kept = {name: tensor for name, tensor in tensors.items() if name not in dropped}
         return Encoded(kept, [self._features(image) for image in images] if reuse else [])
 
+    def answer_length(self, prompt: Prompt, answer: str) -> int:
+        texts = [chat_text(self.processor, prompt, each) for each in ("", answer)]
+        asked, answered = self.processor.tokenizer(texts)["input_ids"]
+        return len(answered) - len(asked)
+
     def batches(self, rows: Sequence[Encoded]) -> Iterator[tuple[list[int], dict[str, Any]]]:
         """Rows of one shape, by their indices, as the network's arguments."""
         from transformers.modeling_outputs import BaseModelOutputWithPooling

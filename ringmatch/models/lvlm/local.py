@@ -90,6 +90,20 @@ class LocalLvlm:
         following = self.logprobs(rows)[:, 0]
         return torch.stack([following[:, list(ids)].logsumexp(1) for ids in spellings], 1)
 
+    def answer_logprobs(self, prompts: Sequence[Prompt], answers: Sequence[str]) -> Tensor:
+        """Of every token of these answers, and of stopping after each."""
+        stop = self.processor.tokenizer.eos_token
+        turns = list(zip(prompts, [answer + stop for answer in answers], strict=True))
+        rows = [self.encoder.encode(*turn) for turn in turns]
+        counts = [self.encoder.answer_length(*turn) for turn in turns]
+        following = self.logprobs(rows, max(counts) + 1)[:, :-1]
+        return torch.cat(
+            [
+                each[-count:].gather(1, row.tensors["input_ids"][0, -count:, None].to(each.device))
+                for each, row, count in zip(following, rows, counts, strict=True)
+            ]
+        )
+
     def _forward(self, arguments: dict[str, Any], last: int, use_cache: bool) -> Any:
         # Given as a count, the positions become a strided view, and matmul copies the whole head.
         length = arguments["input_ids"].shape[1]

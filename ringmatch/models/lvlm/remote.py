@@ -15,6 +15,7 @@ from ringmatch.models.lvlm.base import Choice, Reply
 from ringmatch.prompts.answers import read_choice
 from ringmatch.prompts.render import Prompt, Role
 
+DEFAULT_PROMPT = "paper"
 REPLY_FORMAT = "reply-1"
 MIN_PROBABILITY = 1e-4
 
@@ -29,7 +30,7 @@ class RemoteLvlm:
         return self.api.model
 
     def default_prompt(self, role: Role) -> str:
-        return "paper"
+        return DEFAULT_PROMPT
 
     def choose(self, prompts: Sequence[Prompt], letters: str) -> list[Choice]:
         optional = {"temperature": 0, "logprobs": True, "top_logprobs": 5}

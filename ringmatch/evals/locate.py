@@ -30,13 +30,13 @@ def evaluate(
     ray: str | None = None,
 ) -> runs.Summary:
     """Locate the cases as `batch` does. `control` also looks for another place's photo in each."""
-    stated = settings.model_dump(mode="json") | {"fuse": fuse}
+    stated = settings.model_dump(mode="json") | {"fuse": fuse} | selection.overrides
     run = runs.Run(kind="locate", data=selection.data, settings=stated, models=models_of(settings))
     methods: dict[Method, LazyCases] = {"ringmatch": selection.cases}
     if control:
         methods["wrong photo"] = selection.wrong_photos()
     with runs.journal_of(run, out, Result) as journal:
-        identity = run.model_dump_json(exclude={"data"})
+        identity = run.model_dump_json(include={"ringmatch_version", "settings", "models"})
         offsets = {
             method: _locate(
                 cases, journal, identity, lambda c: locate_cases(c, settings, fuse, ray)
@@ -84,8 +84,9 @@ def _locate(
     pending = [at for at, offset in enumerate(offsets) if offset < 0 or sequences[at] in unfinished]
     rest = LazyCases([cases.ids[at] for at in pending], lambda position: cases[pending[position]])
     for position, outcome in track(locate(rest) if rest else (), "Locating", len(pending)):
-        at, field = pending[position], "error" if isinstance(outcome, str) else "fix"
-        offsets[at] = journal.append(keys[at], Result(id=cases.ids[at], **{field: outcome}))
+        at = pending[position]
+        fix, error = (None, outcome) if isinstance(outcome, str) else (outcome, None)
+        offsets[at] = journal.append(keys[at], Result(id=cases.ids[at], fix=fix, error=error))
     return offsets
 
 

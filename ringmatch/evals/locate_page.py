@@ -42,7 +42,7 @@ def _card(score: CaseScore, scorer: Scorer) -> Card:
     facts = [
         f"{score.miss_m:.0f} m off",
         score.status,
-        score.radius_m and f"radius {score.radius_m:.0f} m",
+        f"radius {score.radius_m:.0f} m" if score.radius_m else None,
         f"the truth was candidate {ranks[0]}" if ranks else None,
         "the truth was not a candidate" if score.candidate_errors_m and not ranks else None,
     ]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from ringmatch.data.records import BadRow, Case, Fix, Record, Status, Truth
 from ringmatch.errors import InputError
@@ -82,7 +82,12 @@ class Scorer:
     def score(self, method: Method, answer: Answer | str) -> CaseScore:
         """Text in place of an answer says why there is none."""
         case = self.case
-        fields = {"suite": self.suite, "method": method, "id": case.id, "labelled": self.labelled}
+        fields: dict[str, Any] = {
+            "suite": self.suite,
+            "method": method,
+            "id": case.id,
+            "labelled": self.labelled,
+        }
         if isinstance(case, BadRow):
             return CaseScore(**fields, place=case.id, error=case.error)
         fields["place"] = case.place or case.sequence or case.id
@@ -101,10 +106,10 @@ class Scorer:
         except InputError as error:
             return str(error)
 
-    def _errors(self, case: Case, answer: Answer) -> dict[str, object]:
+    def _errors(self, case: Case, answer: Answer) -> dict[str, Any]:
         east_m, north_m = self._offset_m(case, answer.pose)
         candidates_m = [math.hypot(*self._offset_m(case, each)) for each in answer.candidates]
-        errors: dict[str, object] = {
+        errors: dict[str, Any] = {
             "east_error_m": east_m,
             "north_error_m": north_m,
             "error_m": math.hypot(east_m, north_m),

@@ -1,14 +1,15 @@
 """The cases that a localization run scores, and the same regions with the wrong photos."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from ringmatch.data.datasets import note_of, open_cases
 from ringmatch.data.datasets.lazy import LazyCases
-from ringmatch.data.records import BadRow, Case
+from ringmatch.data.records import BadRow, Case, Query, checked
 from ringmatch.errors import InputError
 from ringmatch.evals import runs, stats
+from ringmatch.geo.gdal import display_name
 from ringmatch.tools.scene import open_scene
 
 REGION_FIELDS = ("aerial", "map", "metres_per_pixel", "crs", "near_lat", "near_lon")
@@ -23,11 +24,13 @@ class Selection:
     cases: LazyCases
     suites: list[str]
     notes: list[str]
+    overrides: dict[str, str]
 
     @classmethod
     def open(
-        cls, data: list[str], limit: int | None = None, override: Callable[[Row], Row] | None = None
+        cls, data: list[str], limit: int | None = None, overrides: dict[str, Any] | None = None
     ) -> Self:
+        """`overrides` are fields of a Query that beat every case's own."""
         opened = dict(zip(runs.short_names(data), map(open_cases, data), strict=True))
         chosen, ids = [], []
         for (suite, cases), source in zip(opened.items(), data, strict=True):
@@ -40,10 +43,14 @@ class Selection:
 
         def make(at: int) -> Row:
             suite, index = chosen[at]
-            return override(opened[suite][index]) if override else opened[suite][index]
+            case = opened[suite][index]
+            if isinstance(case, BadRow) or not overrides:
+                return case
+            return case.model_copy(update={"query": checked(Query, dict(case.query) | overrides)})
 
         notes = [*filter(None, map(note_of, opened.values()))]
-        return cls(data, LazyCases(ids, make), [suite for suite, _ in chosen], notes)
+        stated = {name: display_name(str(value)) for name, value in (overrides or {}).items()}
+        return cls(data, LazyCases(ids, make), [suite for suite, _ in chosen], notes, stated)
 
     def wrong_photos(self) -> LazyCases:
         """Each region with the photo half its suite away, or the next one from another place."""

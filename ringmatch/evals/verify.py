@@ -92,9 +92,10 @@ def _imaged_share(_: Pair, evidence: Evidence) -> list[float]:
     return [round((each > 4).mean(), 2) for each in brightness]
 
 
+CENTRE = "nearer the centre"
 SHORTCUTS = {
     "higher search score": _search_scores,
-    "nearer the centre": _centrality,
+    CENTRE: _centrality,
     "less blank patch": _imaged_share,
 }
 

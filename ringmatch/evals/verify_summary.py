@@ -9,9 +9,10 @@ from ringmatch.evals import stats
 from ringmatch.evals.runs import Summary
 from ringmatch.evals.stats import Estimate
 from ringmatch.evals.tables import UNDEFINED, Table, number, percent, worth_showing
-from ringmatch.evals.verify import SHORTCUTS, PairScore, Row
+from ringmatch.evals.verify import CENTRE, SHORTCUTS, PairScore, Row
 
 RING_ROW = Row(verifier="ring", evidence="ring")
+CENTRE_ROW = Row(verifier=CENTRE, evidence="visual")
 
 
 def by_row(scores: Sequence[PairScore]) -> dict[tuple[str, Row], list[PairScore]]:
@@ -34,6 +35,9 @@ def summarise(scores: Sequence[PairScore]) -> Summary:
     rows = []
     for (group, row), own in groups.items():
         figures = {"pairs": group, **dict(row), **_figures(own)}
+        centred = zip(own, groups[group, CENTRE_ROW], strict=True)
+        outer = [score for score, centre in centred if centre.credit == 0]
+        figures |= {"outer_count": len(outer), "outer_accuracy": accuracy(outer)}
         same_model = {
             other.evidence: theirs
             for (their_group, other), theirs in groups.items()
@@ -83,12 +87,14 @@ def _tables(rows: list[dict[str, Any]], shortcuts: list[dict[str, Any]]) -> list
     tables = []
     for group, own in stats.grouped(rows, lambda row: row["pairs"]).items():
         first = own[0]
+        outer = f"Outer ({first['outer_count']})"
         top_two = f"Top two ({first['top_two_count']})"
         accuracies = [
             _names(row)
             | {
                 "Accuracy": percent(row["accuracy"]),
-                top_two: percent(row["top_two_accuracy"]),
+                top_two: percent(row["top_two_accuracy"].value),
+                outer: percent(row["outer_accuracy"].value),
                 "Gain from rings": percent(row["gain_from_rings"], "+.1f"),
                 "Over ring correlation": percent(row["gain_over_ring_correlation"], "+.1f"),
                 "Invalid": str(row["invalid"]),
@@ -102,7 +108,8 @@ def _tables(rows: list[dict[str, Any]], shortcuts: list[dict[str, Any]]) -> list
         )
         note = (
             "Percent, with 95% intervals over places. Top two: pairs that the search itself "
-            f"would have asked about. Shortcuts: {cheats}."
+            "would have asked about. Outer: those whose truth is the farther from the region's "
+            f"centre. Shortcuts score: {cheats}."
         )
         title = f"Verification on {group}: {first['count']} pairs, {first['places']} places"
         tables.append(Table(title, accuracies, 3, note))

@@ -137,11 +137,12 @@ def test_a_stopped_run_resumes_to_the_same_table(run, tmp_path, searched, sequen
 
 def test_other_settings_never_mix_with_a_run(run, suite, searched, tmp_path):
     command = ["eval", "locate", suite, "--out", tmp_path / "run"]
-    run(*command, "--beam", 1)
+    run(*command, "--beam", 1, "--heading", "unknown")
+    assert searched[0][0].query.heading_deg == "unknown"
     header = json.loads((tmp_path / "run/run.json").read_text())
     assert header["settings"]["beam_width"] == 1 and "revision" in header["models"]["backbone"]
     with pytest.raises(InputError, match="other settings"):
-        run(*command)
+        run(*command, "--beam", 1)
 
 
 def test_the_control_swaps_photos_between_places_and_keeps_regions(run, suite, searched):

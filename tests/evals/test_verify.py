@@ -95,6 +95,7 @@ def test_chance_and_ring_correlation_are_always_scored(run, pairs):
     assert [row["verifier"] for row in summary["rows"]] == ["random", "ring"]
     ring = rows_of(summary)["ring", "ring"]
     assert (ring["count"], ring["accuracy"], ring["top_two_accuracy"]) == (12, 0.75, 0)
+    assert (ring["outer_count"], ring["outer_accuracy"]) == (12, 0.75)
     low, high = ring["intervals"]["accuracy"]
     assert low < 0.75 < high
     assert [row["accuracy"] for row in summary["shortcuts"]] == [1, 0, 0.5]

@@ -50,8 +50,7 @@ def eval_locate(
     from ringmatch.evals import locate
     from ringmatch.evals.selection import Selection
 
-    fields = options.query_fields(query)
-    selection = Selection.open(data, limit, lambda case: options.overridden(case, fields))
+    selection = Selection.open(data, limit, options.query_fields(query))
     if predictions is None:
         chosen = checked(Settings, settings)
         summary = locate.evaluate(selection, chosen, out, control, not no_fuse, ray)
@@ -124,8 +123,8 @@ def build_pairs(
     from ringmatch.evals import hard_pairs
     from ringmatch.evals.selection import Selection
 
-    fields, chosen = options.query_fields(query), checked(Settings, settings)
-    cases = Selection.open(data, limit, lambda case: options.overridden(case, fields)).cases
+    chosen = checked(Settings, settings)
+    cases = Selection.open(data, limit, options.query_fields(query)).cases
     built = hard_pairs.build_pairs(cases, out, chosen, per_photo, test_fraction)
     for row in built.skipped:
         print(f"{row.id}: {row.error}", file=sys.stderr)

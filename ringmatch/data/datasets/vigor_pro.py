@@ -47,7 +47,7 @@ class CityRegions:
         )
         self.lattice = np.full(cells.max(0) + across + 1, -1)
         self.lattice[*cells.T] = np.arange(len(cells))
-        complete = sliding_window_view(self.lattice >= 0, (across, across)).all((2, 3))
+        complete = sliding_window_view(self.lattice, (across, across)).min((2, 3)) >= 0
 
         # Seeded by name, so that an example has one mosaic in every split.
         digests = b"".join(

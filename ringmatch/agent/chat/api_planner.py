@@ -1,6 +1,7 @@
 """A planner behind an OpenAI-compatible API."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from ringmatch.agent.chat.graph import PlannerError, tool_call
@@ -16,7 +17,7 @@ MAX_PICTURES = 4
 TOOL_LIST = [{"type": "function", "function": each} for each in declarations()]
 
 
-def instructions(memory: Memory, tools: str = "") -> Json:
+def instructions(memory: Memory, tools: Sequence[Json] = ()) -> Json:
     """The system message. `tools` is for a model whose chat template has no place for them."""
     chosen = {key: Path(memory.draft[key]).name for key in Memory.FILES if key in memory.draft}
     chosen = {key: name.partition("?")[0] for key, name in chosen.items()}  # a URL may hold a key

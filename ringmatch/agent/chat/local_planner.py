@@ -20,8 +20,8 @@ from ringmatch.errors import InputError
 from ringmatch.models.hub import best_device, fast_dtype, loading
 from ringmatch.models.lvlm.source import Source
 
-MAX_NEW_TOKENS = 256
-LOOKAHEAD_TOKENS = 6  # a call mostly copies names and numbers from its prompt
+MAX_NEW_TOKENS = 192
+LOOKAHEAD_TOKENS = 10  # a call mostly copies names and numbers from its prompt
 CALL_LEAD = "<tool_call>["
 CALL_MARK = re.compile(r'<tool_call>|\[TOOL_CALLS\]|\[?\s*\{\s*"name"')
 
@@ -69,7 +69,7 @@ class LocalPlanner:
         return message
 
     def _system(self, memory: Memory) -> Json:
-        return instructions(memory, "" if self.has_tools else json.dumps(declarations()))
+        return instructions(memory, () if self.has_tools else declarations())
 
     def _templated(self, message: Json) -> Json:
         """Templates take arguments as objects; one without tools takes calls as text."""

@@ -13,6 +13,15 @@ from ringmatch.tools.scene import MAX_REGION_M
 
 OF_REGION = {"aerial", "map", "metres_per_pixel", "crs"}
 OF_PRIOR = {"near_lat", "near_lon", "search_radius_m"}
+FACTS = {
+    "near_lat": "near latitude {:g}",
+    "near_lon": "longitude {:g}",
+    "search_radius_m": "radius {:g} m",
+    "fov_deg": "field of view {:g}°",
+    "camera_height_m": "camera {:g} m high",
+    "metres_per_pixel": "{:g} m a pixel",
+    "crs": "{}",
+}
 
 
 class Memory(BaseModel):
@@ -56,3 +65,13 @@ def refined(draft: Json, changes: Json) -> Json:
         if "photo" in draft and read_photo(Path(draft["photo"])).lat is not None:
             changes["search_radius_m"] = MAX_REGION_M / 2  # or its GPS tag would narrow the search
     return {key: value for key, value in draft.items() if key not in stale} | changes
+
+
+def facts_given(query: Query) -> str:
+    """What a search took from the conversation, so that a misreading shows."""
+    facts = [text.format(value) for key, text in FACTS.items() if (value := getattr(query, key))]
+    if isinstance(query.heading_deg, float):
+        slack_deg = query.heading_tolerance_deg
+        slack = f"give or take {slack_deg:g}°" if slack_deg else "taken as exact"
+        facts.insert(0, f"heading {query.heading_deg % 360:g}°, {slack}")
+    return f"{'Given':<12}{'; '.join(facts)}" if facts else ""

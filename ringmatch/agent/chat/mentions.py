@@ -13,6 +13,7 @@ from ringmatch.geo.pixels import PHOTO_SUFFIXES
 RESULT_SUFFIXES = {".html", ".htm", ".gpx", ".csv"}
 SUFFIXES = {*PHOTO_SUFFIXES, *TILE_SUFFIXES, *MAP_SUFFIXES, *RESULT_SUFFIXES}
 SUFFIXES |= {".vrt", ".mbtiles", ".gpkg"}
+MODEL_FILES = ("config.json", "adapter_config.json")
 MAX_PATH_WORDS = 16
 OPENERS, CLOSERS = "([<\"'`\u201c\u2018", ".,;:!?)]>\"'`\u201d\u2019"
 QUOTED = re.compile(r"""(?<!\w)(?:"([^"]+)"|'([^']+)'|`([^`]+)`|\u201c([^\u201d]+)\u201d)(?!\w)""")
@@ -86,7 +87,7 @@ def _existing(
         if not path.is_dir():
             if path.suffix or "/" in name:
                 yield Mention(name, *span, "file")
-        elif any(path.glob("*config.json")):
+        elif "/" in name and any((path / each).is_file() for each in MODEL_FILES):
             yield Mention(name, *span, "model")
         elif "/" in name or BEFORE_FOLDER.search(text[: span[0]].rstrip(OPENERS)):
             yield Mention(name, *span, "folder")

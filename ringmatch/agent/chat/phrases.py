@@ -130,7 +130,8 @@ def take_camera(phrase: Phrase) -> Json:
     }
     fov = r"(?:\bh?fov|field[ -]of[ -]view|angle of view|lens)"
     if found := phrase.take(
-        rf"({NUMBER})[ -]*(?:°|deg\w*)? (?:horizontal )?(?:{fov}|wide|across|horizontally|view)(?!{link}\d)",
+        rf"({NUMBER})[ -]*(?:°|deg\w*)? (?:horizontal )?"
+        rf"(?:{fov}|wide|across|horizontally|view)(?!{link}\d)",
         rf"(?:{fov}|covers|spans){link}({NUMBER}){DEGREES}?(?![\d.]| ?m)",
         r"\b(360)[ -]*(?:°|deg\w*)? ?(?:pano\w*|photo|image|shot|camera)",
     ):
@@ -145,7 +146,7 @@ def take_camera(phrase: Phrase) -> Json:
 def _heading(phrase: Phrase) -> Json:
     unsure = (
         r"(?:n't|not) (?:know|sure|certain|remember|recall|trust|rely|use|tell|say|assume)|"
-        r"no (?:idea|clue)|un(?:known|sure)|ignore|forg[eo]t"
+        r"no (?:idea|clue)|un(?:known|sure)|ignore|forg[eo]t|scra(?:p|tch)|clear|remove"
     )
     topic = r"(?:heading|direction|bearing|compass|orientation|which way|where it (?:fac|point))"
     if phrase.take(

@@ -95,7 +95,7 @@ def _follow_ups(phrase: Phrase, asked: set[str], point: Json, models: list[str])
     if point:
         return [("check_position", point)]
     if "sample" in asked and not (
-        "compare" in asked and (number or phrase.has(r"\bwhy|compar|side by side"))
+        "compare" in asked and (number or phrase.has(r"\bwhy|compar|side by side|apart|differ"))
     ):
         return [("sample", {"count": int(count[1])} if count else {})]
     if "compare" in asked:
@@ -192,7 +192,7 @@ def _prior(phrase: Phrase, point: Json, new_files: bool) -> Json:
         return {}
     prior = {"near_lat": point["lat"], "near_lon": point["lon"]} if "lat" in point else {}
     radius_m = phrase.take_length_m(r"radius(?:[ =:]|is|of|to)*{}")
-    if told or prior or phrase.has("wide[nr]|expand|extend|shrink"):
+    if told or prior or phrase.has(r"wide[nr]|expand|extend|shrink|\bgps"):
         radius_m = radius_m or phrase.take_length_m("{} ?")
     return prior | ({"search_radius_m": radius_m} if radius_m else {})
 
@@ -201,7 +201,10 @@ def _verifier(phrase: Phrase, models: list[str]) -> Json:
     evidence = {}
     if phrase.take(r"(?:visual|images?|pictures?) ?(?:\+|and|plus) ?(?:the )?rings?"):
         evidence = {"evidence": "visual+ring"}
-    elif phrase.take(r"(?:without|no) (?:the )?rings?|visual|only (?:the )?(?:images|pictures)"):
+    elif phrase.take(
+        r"(?:without|no) (?:the )?rings?|visual|(?:images|pictures) (?:only|alone)|"
+        r"only (?:the )?(?:images|pictures)"
+    ):
         evidence = {"evidence": "visual"}
     phrase.take(r"(?:instead of|rather than|not) (?:the )?(?:ring|l?vlm)\w*")
     model = phrase.has(r"\bl?vlm|(?:vision|language|tuned|the) model")

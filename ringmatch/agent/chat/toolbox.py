@@ -9,7 +9,7 @@ from ringmatch.agent.chat import schemas, views
 from ringmatch.agent.chat.access import Access
 from ringmatch.agent.chat.engine import Engine
 from ringmatch.agent.chat.grounding import grounded
-from ringmatch.agent.chat.memory import Memory, fingerprint, refined
+from ringmatch.agent.chat.memory import Memory, facts_given, fingerprint, refined
 from ringmatch.agent.chat.replies import Reply
 from ringmatch.agent.locate_graph import State
 from ringmatch.agent.report import write_report
@@ -67,7 +67,7 @@ class Toolbox:
             self._run_search(query)
             memory.verdict = None
         memory.draft = draft
-        return self._answer(_heading_note(query))
+        return self._answer(facts_given(query))
 
     def _inspect(self, request: schemas.Inspect) -> Reply:
         return Reply(inspect_file(self.access.source(request.file)).text())
@@ -144,14 +144,12 @@ class Toolbox:
         if suffix == ".html":
             write_report(search, path)
         else:
-            row = cells(Result(id=photo.stem, photo=photo, fix=search.fix), self._base(path, photo))
+            # A download names its photo without the server's folders.
+            base = path.parent if self.access.at_keyboard else photo.parent
+            row = cells(Result(id=photo.stem, photo=photo, fix=search.fix), base)
             with replacing(path) as file:
                 file.writelines(FORMATS[suffix].text([row]))
         return Reply(f"Saved {path}", file=path)
-
-    def _base(self, path: Path, photo: Path) -> Path:
-        """A download names its photo without the server's folders."""
-        return path.parent if self.access.at_keyboard else photo.parent
 
     def _run_search(self, query: Query) -> None:
         tree: list[Branch] = []
@@ -231,11 +229,3 @@ class Toolbox:
             )
         heading_deg = search.fix.heading_deg
         return Pose(east_m=local_m[0], north_m=local_m[1], heading_deg=heading_deg)
-
-
-def _heading_note(query: Query) -> str:
-    if not isinstance(query.heading_deg, float):
-        return ""
-    slack = query.heading_tolerance_deg
-    given = f"give or take {slack:g}°" if slack else "taken as exact"
-    return f"{'Given':<12}heading {query.heading_deg % 360:g}°, {given}"

@@ -13,14 +13,16 @@ ASKS = {
     r"confirm|tie[ -]?break|break the tie|\b(?:use|using|with|by) (?:the )?ring correlation",
     "rings": r"\brings?\b|\bdepth|polar|(?:range|distance) (?:plot|profile)",
     "zoom": r"zoom|closer|close[ -]?up|magnif|enlarge|\bcrop|\bblow\b.*\bup|focus on|"
-    r"(?:in|more) detail|up close|(?:that|it|this) (?:bigger|larger)|tighter|further in",
+    r"(?:in|more) detail|up close|(?:that|it|this) (?:bigger|larger)|tighter|further in|"
+    r"enhance",
     "compare": r"\bwhy\b|compar|explain|versus|\bvs\b|how come|wrong with|\brule|reject|\bbeat|"
     r"better|worse|differ|\blos[et]\b|reason|justif|evidence|how (?:sure|confident|certain)|"
     r"are you (?:sure|certain)|convince|side by side|how d\w+ you|what ma\w+ you|\bprefer|"
-    r"\bcues?\b|\bclues\b|based on|contrast|stack up|discard|dismiss|trust",
+    r"\bcues?\b|\bclues\b|based on|contrast|stack up|discard|dismiss|trust|"
+    r"\bapart\b|separates|distinguish",
     "sample": r"sampl|heat[ -]?map|candidates|alternatives|where else|possibilit|distribution|"
     r"probabilit|likelihood|overview|shortlist|\btop (?:\d|two|three|five|few)|guesses|"
-    r"anywhere else|look-?alikes|contenders|hypothes|ranking|"
+    r"anywhere else|look-?alikes|hot ?spots|contenders|hypothes|ranking|"
     r"(?:other|possible|likely|all(?: the)?) (?:places|spots|locations|options|positions|matches)",
 }
 # Tried in this order, when nothing above was said.
@@ -35,7 +37,7 @@ HINTS = {
 FORMATS = {
     "html": r"html|report|page",
     "geojson": r"json|gis\b",
-    "gpx": r"gpx|waypoint|garmin",
+    "gpx": r"gpx|waypoint|garmin|\bgps",
     "csv": r"csv|spreadsheet|excel|table",
 }
 FILE_WORDS = {
@@ -55,7 +57,9 @@ OF_SEARCH = (
     r"\buse\b|search|\bsame\b|\bnext\b|\bplace\b|\bmatch|\bswitch|\bswap|\bignore|\brely|\bforget"
 )
 QUESTION = r"^\W*(?:what|which|how|is|are|does|do|has|when|who|any)\b"
-SEE = r"\b(?:show|see|view|look at|go to|take me|display|jump|cent(?:re|er) on)\b"
+SEE = (
+    r"\b(?:show|see|view|look (?:at|like)|from above|go to|take me|display|jump|cent(?:re|er) on)\b"
+)
 NEAR = r"\b(?:near|around|close to|within|vicinity|somewhere|nearby|radius|gps|cent(?:re|er)|prior)"
 DOUBT = r"\b(?:could|can|might|is|was|would) (?:it|this|that|the \w+)\b|test|check|what about|verif"
 WHOLE = (

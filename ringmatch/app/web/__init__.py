@@ -1,0 +1,1 @@
+"""The web page: the chat and the verifier lab, on Gradio."""

@@ -15,7 +15,7 @@ def data_url(image: Image.Image) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def render_page(package: str, name: str, **values: Any) -> str:
+def render_page(package: str, name: str, /, **values: Any) -> str:
     """Fill a packaged template, in which `image | data_url` embeds a picture."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["data_url"] = data_url

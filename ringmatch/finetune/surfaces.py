@@ -11,8 +11,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from ringmatch.data.records import Record
+from ringmatch.errors import InputError
 from ringmatch.geo.photo import read_photo
-from ringmatch.models.surfaces import SURFACES, WEIGHTS_FILE, patch_features
+from ringmatch.models.surfaces import SURFACES, WEIGHTS_FILE, Surface, patch_features
 from ringmatch.progress import track
 from ringmatch.tools.views import level_views
 
@@ -23,12 +24,12 @@ WEIGHT_DECAY = 0.02
 class LabelledView(Record):
     photo: Path
     view: int  # among the photo's level views
-    patches: dict[str, list[int]]  # for each surface, patch numbers in reading order
+    patches: dict[Surface, list[int]]  # for each surface, patch numbers in reading order
 
 
 def train_surfaces(photos: Path, out: Path, labels: Path = SHIPPED_LABELS) -> float:
     """Write the probe to `out`, and return the share of the labels that it reproduces."""
-    views = [LabelledView.model_validate_json(line) for line in labels.read_text().splitlines()]
+    views = _read_labels(labels)
     examples = [pair for view in track(views, "Encoding views") for pair in _examples(photos, view)]
     features, targets = (torch.cat(column) for column in zip(*examples, strict=True))
     weight = torch.zeros(len(SURFACES), features.shape[1], requires_grad=True)
@@ -47,6 +48,15 @@ def train_surfaces(photos: Path, out: Path, labels: Path = SHIPPED_LABELS) -> fl
     probe = {"weight": weight.detach(), "bias": bias.detach()}
     save_file(probe, out / WEIGHTS_FILE, {"format_version": "1", "surfaces": ",".join(SURFACES)})
     return float((F.linear(features, weight, bias).argmax(1) == targets).float().mean())
+
+
+def _read_labels(path: Path) -> list[LabelledView]:
+    try:
+        return [LabelledView.model_validate_json(line) for line in path.read_text().splitlines()]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path}: it is missing or is not a list of labelled views. See docs/maps.md."
+        ) from error
 
 
 def _examples(photos: Path, labelled: LabelledView) -> Iterator[tuple[Tensor, Tensor]]:

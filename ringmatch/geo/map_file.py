@@ -34,7 +34,7 @@ class MapFile:
                 f"{path}: nothing in the map has a position. "
                 "Download it with its nodes (in Overpass, end the query with `out geom;`)."
             )
-        if not (extent.west >= -180 and extent.east <= 180 and max(map(abs, extent[1::2])) <= 90):
+        if not (np.abs([extent, *self._store.bounds]) <= (180, 90, 180, 90)).all():
             raise InputError(
                 f"{path}: its coordinates are not longitude and latitude. Save it in EPSG:4326."
             )

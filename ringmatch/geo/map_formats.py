@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import lzma
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -90,6 +91,8 @@ def _check_remark(path: Path, remark: str) -> None:
 
 
 def _pbf_elements(path: Path) -> Iterator[Element]:
+    for queue in "INPUT", "OSMDATA":  # libosmium otherwise reads twenty blocks ahead, in each
+        os.environ.setdefault(f"OSMIUM_MAX_{queue}_QUEUE_SIZE", "2")
     source = osmium.FileProcessor(osmium.io.File(str(path), "pbf"))
     box = source.header.box()
     if box.valid():

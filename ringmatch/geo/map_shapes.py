@@ -39,6 +39,7 @@ class ShapeStore:
     def __init__(self, elements: Iterable[Element]) -> None:
         self.bounds: list[Bounds] = []
         self.buildings = 0
+        self._building_lines = 0
         self.incomplete = 0  # ways and relations that lack some of their nodes or members
         # A database with no name lives in a temporary file, and goes when it is closed.
         self._database = sqlite3.connect("", check_same_thread=False)
@@ -51,6 +52,8 @@ class ShapeStore:
         tagged = "SELECT id, tags, outlines_relation FROM ways WHERE tags IS NOT NULL"
         for way_id, tags, outlines_relation in self._run(tagged):
             self._assemble_way(way_id, json.loads(tags), outlines_relation)
+        # `osmium export` writes each closed way to GeoJSON twice, as a line and as an area.
+        self.buildings = self.buildings or self._building_lines
         self._database.commit()
 
     def features(self, bounds: Bounds) -> Iterator[tuple[Meaning, Geometry]]:
@@ -91,6 +94,7 @@ class ShapeStore:
         if dimensions == 0:
             self._keep(meaning(tags, "point"), geometry)
         elif dimensions == 1:
+            self._building_lines += is_building(tags)
             self._keep_lines(list(shapely.get_parts(geometry)), tags)
         elif area := meaning(tags, "area"):
             self.buildings += is_building(tags)
@@ -102,11 +106,12 @@ class ShapeStore:
         if outlines_relation:  # filling it again would close the courtyards
             self._keep(meaning(tags, "line"), shapely.MultiLineString(self._runs(way_id)))
         elif meaning(tags, "area") or meaning(tags, "line") or is_building(tags):
-            self._keep_lines(self._runs(way_id), tags)
+            runs = self._runs(way_id)
+            self.buildings += bool(runs) and is_building(tags)
+            self._keep_lines(runs, tags)
 
     def _keep_lines(self, lines: list[LineString], tags: Tags) -> None:
         area = meaning(tags, "area")
-        self.buildings += bool(lines) and is_building(tags)
         if area:
             self._keep_area(area, lines, [])
         if not area or area.kind != "paved":

@@ -1,7 +1,8 @@
 """A window of a map, in local metres."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -42,7 +43,7 @@ class Feature:
     height_m: float = 0.0
     width_m: float = 0.0
 
-    @property
+    @cached_property
     def footprint(self) -> Geometry:
         width_m = self.width_m if shapely.get_dimensions(self.geometry) else POINT_WIDTH_M
         return self.geometry.buffer(width_m / 2, quad_segs=4) if width_m else self.geometry
@@ -111,6 +112,8 @@ def _cast(pieces_m: np.ndarray) -> np.ndarray:
 
 
 def _burn(shapes: list[Geometry], grid: Grid) -> np.ndarray:
+    area = shapely.box(*astuple(grid.box))
+    shapes = list(compress(shapes, shapely.intersects(area, np.array(shapes, object))))
     if not shapes:
         return np.zeros(grid.shape, bool)
     return rasterize(shapes, grid.shape, transform=grid.transform, dtype=np.uint8).astype(bool)

@@ -1,6 +1,7 @@
 """Metric depth from one perspective view."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ class DepthModel:
 
     def depth_m(self, rgb: np.ndarray) -> np.ndarray:
         """Rows x columns of depth along the optical axis; infinite where the model runs out."""
-        key = content_key("depth-2", self.model_id, rgb)
+        # A model in a folder can be replaced under the same name.
+        versions = sorted(str(file.stat().st_mtime_ns) for file in Path(self.model_id).glob("*"))
+        key = content_key("depth-2", self.model_id, *versions, rgb)
         stored = cached_arrays(key, lambda: {"depth_m": self._infer(rgb).astype(np.float16)})
         return stored["depth_m"].astype(np.float32)
 

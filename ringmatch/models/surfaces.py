@@ -1,6 +1,7 @@
 """What each part of a street view shows, by a linear probe on frozen DINOv2."""
 
 from functools import cache
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 from ringmatch.models.backbone import PATCH_PX, load_backbone
 from ringmatch.models.hub import SHIPPED_WEIGHTS
 
-SURFACES = ("building", "plant", "sky", "road", "verge", "object")
+Surface = Literal["building", "plant", "sky", "road", "verge", "object"]
+SURFACES = get_args(Surface)
 WEIGHTS_FILE = "surfaces.safetensors"
 
 

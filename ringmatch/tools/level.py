@@ -44,7 +44,7 @@ def levelled(photo: Photo) -> Photo:
 
 
 def _upright_edges(photo: Photo) -> np.ndarray:
-    """For each straight edge: x right and y up in focal lengths, its lean, and that lean's sigma."""
+    """For each straight edge: x right and y up in focal lengths, its lean, and its sigma."""
     image = photo.picture.image.convert("L")
     image.thumbnail((WORKING_PX, WORKING_PX))
     focal_px = math.degrees(photo.px_per_deg) * image.width / photo.picture.width_px

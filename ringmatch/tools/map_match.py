@@ -53,13 +53,23 @@ ROADSIDE_M = 3.0
 
 
 class MapMatcher:
-    """Reads a photo once, and scores it against any number of maps and grids."""
+    """Reads a photo once, and scores it on any number of grids of a map."""
 
     def __init__(self, photo: Photo, depth_model: DepthModel, camera_height_m: float) -> None:
         self.sighting = sight(photo, depth_model, camera_height_m)
+        self._average: float | None = None
 
     def volume(self, street_map: StreetMap, grid: Grid, headings_deg: Tensor) -> PoseVolume:
-        return map_volume(self.sighting, street_map, grid, headings_deg)
+        """Off the map, a pose scores the average of the first, widest, grid that was on it.
+
+        So a map smaller than the aerial image neither draws the answer in nor pushes it out.
+        """
+        scores = map_volume(self.sighting, street_map, grid, headings_deg).scores
+        covered = torch.from_numpy(street_map.covers(grid))
+        if self._average is None and covered.any():
+            known = scores[:, covered].flatten()
+            self._average = float(known.logsumexp(0)) - math.log(len(known))
+        return PoseVolume(scores.where(covered, self._average or 0.0), headings_deg, grid)
 
 
 def map_volume(
@@ -77,7 +87,7 @@ def map_volume(
         sums = F.embedding_bag(torch.from_numpy(classes) + offsets, table, mode="sum")
         by_scale = sums.unflatten(1, (len(SCALES), -1)) + scale_priors[:, None]
         scores[:, rows, columns] = by_scale.logsumexp(1).T
-    if street_map.of("road"):
+    if street_map.of("road") and sighting.seen.any():
         scores += _road_scores(sighting, street_map, grid, headings_deg)
     # The map may be out of date, so a poor match is no worse than no match.
     scores = F.softplus(scores - LOOK_ALIKE_SHARE * bearing_scores.max((1, 2)).sum())
@@ -165,14 +175,20 @@ def _road_scores(
 
 def _standing(street_map: StreetMap, grid: Grid) -> np.ndarray:
     """How likely a camera is to stand in each cell, against the middle of a road."""
-    building, road, path, paved = street_map.rasterise(grid, ("building", "road", "path", "paved"))
     if not street_map.of("road"):  # outlines alone
+        building = street_map.rasterise(grid, ("building",))[0]
         return np.where(building, STANDING["building"], STANDING["road"])
-    middle = gaussian_filter(road.astype(float), 1.5 / grid.cell_m) ** 3
-    beside = gaussian_filter(road.astype(float), ROADSIDE_M / grid.cell_m) > 0.1
-    standing = np.where(beside | path | paved, STANDING["roadside"], STANDING["elsewhere"])
-    standing = np.maximum(standing, STANDING["road"] * middle)
-    return np.where(building & ~road & ~path, STANDING["building"], standing)
+    margin = math.ceil(3 * ROADSIDE_M / grid.cell_m)
+    kinds = ("building", "road", "path", "paved")
+    building, road, path, paved = street_map.rasterise(_padded(grid, margin), kinds)
+    middle, beside = (
+        gaussian_filter(road.astype(np.float32), sigma_m / grid.cell_m)
+        for sigma_m in (ROADSIDE_M / 2, ROADSIDE_M)
+    )
+    standing = np.where((beside > 0.1) | path | paved, STANDING["roadside"], STANDING["elsewhere"])
+    standing = np.maximum(standing, STANDING["road"] * middle**3)
+    standing[building & ~road & ~path] = STANDING["building"]  # passages lead through buildings
+    return standing[margin:-margin, margin:-margin]
 
 
 def _padded(grid: Grid, cells: int) -> Grid:

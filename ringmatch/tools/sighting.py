@@ -58,7 +58,8 @@ def sighting_of(
         seen[bearings] = True
         walls[:, bearings] = _walls(view, columns, range_m, shares["building"], camera_height_m)
         road[:, bearings] = _road(view, columns, range_m, shares, camera_height_m)
-    return Sighting(seen, *walls, road)
+    wall_share, wall_m, clear_m = walls
+    return Sighting(seen, wall_share, wall_m, clear_m, road)
 
 
 def _walls(

@@ -89,7 +89,7 @@ def _content(reply: Reply) -> list[types.ContentBlock]:
 def run(folders: list[Path], offered: list[str], settings: Options) -> None:
     async def serve() -> None:
         server = build_server(folders, offered, settings)
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     anyio.run(serve)

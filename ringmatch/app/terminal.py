@@ -11,7 +11,7 @@ from ringmatch.agent.chat.access import Access
 from ringmatch.agent.chat.conversation import Conversation, make_planner
 from ringmatch.agent.chat.engine import Engine
 from ringmatch.agent.chat.replies import Reply, printable
-from ringmatch.agent.chat.store import Store
+from ringmatch.agent.chat.store import Store, chats_folder
 from ringmatch.agent.chat.toolbox import Toolbox
 from ringmatch.app.options import Options
 from ringmatch.data.files import writing
@@ -27,14 +27,15 @@ def talk(
     saved = store.find(resume) if resume else None
     engine = Engine(**(json.loads(saved.settings) if saved else {}) | settings)
     access = Access(folders, Path.cwd(), engine.offered(), at_keyboard=True)
-    chat = Conversation(Toolbox(engine, access), make_planner(model), store, saved and saved.id)
+    chat_id = saved.id if saved else None
+    chat = Conversation(Toolbox(engine, access), make_planner(model), store, chat_id)
     if saved:
         print(f"Resumed {saved.line()}", file=sys.stderr)
     status = 0
     for request in _requests():
         outcome = 0
         for reply in chat.ask(request):
-            _show(reply, store.folder and store.folder / chat.id)
+            _show(reply, chats_folder() / chat.id)
             # A model may mend a call that went wrong.
             mended = model and reply.kind == "result"
             outcome = 0 if mended else max(outcome, EXIT_STATUSES.get(reply.kind, 0))
@@ -62,7 +63,7 @@ def _requests() -> Iterator[str]:
             yield line
 
 
-def _show(reply: Reply, folder: Path | None) -> None:
+def _show(reply: Reply, folder: Path) -> None:
     text = printable(reply.text)
     if reply.kind == "step":
         print(f"... {text}", file=sys.stderr)
@@ -70,8 +71,7 @@ def _show(reply: Reply, folder: Path | None) -> None:
         print(f"ringmatch: {text}", file=sys.stderr)
     else:
         print(text)
-        for picture in reply.pictures if folder else ():
-            assert folder
+        for picture in reply.pictures:
             with writing(path := folder / f"{uuid.uuid4().hex[:8]}.jpg"):
                 folder.mkdir(exist_ok=True)
                 picture.image.save(path, quality=88)

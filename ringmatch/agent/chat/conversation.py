@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langsmith import tracing_context
 
 from ringmatch.agent.chat.graph import CHAT_GRAPH, Planner, State, Turn, tool_call
@@ -39,7 +40,7 @@ class Conversation:
         self.toolbox, self.planner, self.store = toolbox, planner, store
         self.id = chat_id or uuid.uuid4().hex[:8]
         self._graph = CHAT_GRAPH.compile(store.checkpoints)
-        self._config: Any = {"configurable": {"thread_id": self.id}}
+        self._config: RunnableConfig = {"configurable": {"thread_id": self.id}}
         if saved := self._graph.get_state(self._config).values:
             toolbox.memory = Memory.model_validate(saved.get("memory", {}))
             toolbox.access.named = saved["named"]

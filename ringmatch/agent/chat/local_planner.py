@@ -1,6 +1,5 @@
 """A planner that runs in this process: a language model, or one that also sees the pictures."""
 
-import copy
 import json
 import re
 import threading
@@ -10,8 +9,8 @@ from typing import Any
 import torch
 
 from ringmatch.agent.chat.api_planner import TOOL_LIST, instructions, shown
+from ringmatch.agent.chat.decoding import Decoder
 from ringmatch.agent.chat.graph import ERROR_MARK, PlannerError, read_call, tool_call
-from ringmatch.agent.chat.memory import Memory
 from ringmatch.agent.chat.replies import Picture
 from ringmatch.agent.chat.rules import HELP
 from ringmatch.agent.chat.schemas import Json, declarations
@@ -21,7 +20,6 @@ from ringmatch.models.hub import best_device, fast_dtype, loading
 from ringmatch.models.lvlm.source import Source
 
 MAX_NEW_TOKENS = 192
-LOOKAHEAD_TOKENS = 10  # a call mostly copies names and numbers from its prompt
 CALL_LEAD = "<tool_call>["
 CALL_MARK = re.compile(r'<tool_call>|\[TOOL_CALLS\]|\[?\s*\{\s*"name"')
 
@@ -48,7 +46,8 @@ class LocalPlanner:
             raise InputError(f"{name}: it has no chat template; name an instruction-tuned model")
         self.has_tools = "tools" in str(self.processor.chat_template)
         self._lock = threading.Lock()
-        self._prefix: tuple[torch.Tensor, Any] | None = None
+        quick = not self.sees and Decoder.suits(self.network)
+        self.decoder = Decoder(self.network, self.processor.eos_token_id) if quick else None
 
     def plan(self, messages: list[Json], toolbox: Toolbox, pictures: list[Picture]) -> Json:
         last = messages[-1]
@@ -56,7 +55,8 @@ class LocalPlanner:
         if not (self.has_tools or asked or erred):
             return {"role": "assistant"}
         lead = "" if self.has_tools else CALL_LEAD
-        chat = [self._system(toolbox.memory), *map(self._templated, messages)]
+        system = instructions(toolbox.memory, () if self.has_tools else declarations())
+        chat = [system, *map(self._templated, messages)]
         if self.sees and pictures:
             chat.append({"role": "user", "content": shown(pictures).parts})
         try:
@@ -67,9 +67,6 @@ class LocalPlanner:
         if asked and not (message["content"] or message.get("tool_calls")):
             message["content"] = f"The model chose no tool. {HELP}"
         return message
-
-    def _system(self, memory: Memory) -> Json:
-        return instructions(memory, () if self.has_tools else declarations())
 
     def _templated(self, message: Json) -> Json:
         """Templates take arguments as objects; one without tools takes calls as text."""
@@ -109,27 +106,14 @@ class LocalPlanner:
 
     def _generate(self, chat: list[Json], lead: str) -> str:
         inputs = self._encode(chat, lead)
-        ids, quicker = inputs["input_ids"], {}
-        if not self.sees:
-            quicker = {
-                "cache": self._read_prefix(ids),
-                "prompt_lookup_num_tokens": LOOKAHEAD_TOKENS,
-            }
-        made = self.network.generate(
-            **inputs, **quicker, max_new_tokens=MAX_NEW_TOKENS, do_sample=False
-        )
+        prompt = inputs["input_ids"][0].tolist()
+        if self.decoder:
+            made = self.decoder.complete(prompt, MAX_NEW_TOKENS)
+        else:
+            whole = self.network.generate(**inputs, max_new_tokens=MAX_NEW_TOKENS, do_sample=False)
+            made = whole[0, len(prompt) :]
         tokenizer = getattr(self.processor, "tokenizer", self.processor)
-        return tokenizer.decode(made[0, ids.shape[1] :], skip_special_tokens=True)
-
-    def _read_prefix(self, ids: torch.Tensor) -> Any:
-        """The keys and values of the instructions and tools, which open every prompt."""
-        if self._prefix is None or not ids[:, : self._prefix[0].shape[1]].equal(self._prefix[0]):
-            bare = self._encode([self._system(Memory()), {"role": "user", "content": ""}], "")
-            length = min(bare["input_ids"].shape[1], ids.shape[1] - 1)
-            shared = int((bare["input_ids"][0, :length] == ids[0, :length]).cumprod(0).sum())
-            prefix = ids[:, : max(shared - 2, 1)]  # the last tokens depend on what follows
-            self._prefix = prefix, self.network(prefix, use_cache=True, logits_to_keep=1).cache
-        return copy.deepcopy(self._prefix[1])
+        return tokenizer.decode(made, skip_special_tokens=True)
 
 
 def _part(part: Any) -> Json:

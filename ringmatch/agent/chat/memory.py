@@ -1,12 +1,13 @@
 """What a conversation remembers between turns, and how a new request changes it."""
 
+import math
 from pathlib import Path
 from typing import ClassVar
 
 from pydantic import BaseModel
 
 from ringmatch.agent.chat.schemas import Json
-from ringmatch.data.records import Case, Pose, Query, Verdict
+from ringmatch.data.records import Case, Pose, Query, Record, Verdict
 from ringmatch.data.rows import row_keys
 from ringmatch.geo.photo import read_photo
 from ringmatch.tools.scene import MAX_REGION_M
@@ -24,13 +25,28 @@ FACTS = {
 }
 
 
+class Judged(Record):
+    """A verdict that was asked for after the search; None sets the search's own verdict aside."""
+
+    verdict: Verdict | None
+    weight: float
+    places: list[Pose]
+
+    def is_about(self, shortlist: list[Pose]) -> bool:
+        """A chat that is resumed with other options may find other places."""
+        ours, theirs = (
+            [(pose.east_m, pose.north_m) for pose in poses] for poses in (self.places, shortlist)
+        )
+        return len(ours) == len(theirs) and max(map(math.dist, ours, theirs)) < 1
+
+
 class Memory(BaseModel):
     FILES: ClassVar = ("photo", "aerial", "map")
 
     draft: Json = {}  # the fields of the next search's Query
     query: Query | None = None  # of the last search
     fingerprint: str = ""
-    verdict: tuple[Verdict | None, float] | None = None  # asked for since, and its weight
+    judged: Judged | None = None
     focus: Pose | None = None  # what "there" means
     zoom_m: float | None = None
 

@@ -165,6 +165,8 @@ def _heading(phrase: Phrase) -> Json:
     given = {"heading_tolerance_deg": float(slack[1])} if slack else {}
     sentences = re.split(r"[.?!;](?= |$)", phrase.text)
     for sentence in sentences:
+        if re.match(r"\W*(?:does|is|was|did|why|how do)\b", sentence):
+            continue  # a question about the heading does not give one
         if re.search(r"tilt|pitch|\broll|angle|lens|\bfov|field of|\boff\b|\bturn|rotat", sentence):
             continue  # some other angle, and a wrong heading gives a wrong place
         if (found := _bearing_deg(sentence)) is not None:
@@ -183,15 +185,18 @@ def _bearing_deg(sentence: str) -> tuple[float, bool, str] | None:
         sign = 1 if (towards_deg - base_deg) % 360 < 180 else -1
         return base_deg + sign * float(found[1]), False, found[0]
     number = rf"(?<![\w.#])({NUMBER})(?![\d.]*\d|[ -]*(?:[ck]?m\b|met|f[eo]*t|st|nd|rd|th|%))"
+    meant = re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b", sentence)
+    if not meant and len(re.sub(ROUGHLY, "", sentence).split()) > 4:
+        return None
     for pattern in (
         rf"({NUMBER}){DEGREES}",
         rf"{FACING}(?:(?!candidate|number)[^\d¤]){{0,25}}?{number}",
     ):
         if found := re.search(pattern, sentence):
             return float(found[1]), False, found[0]
-    found = re.search(POINT_NAME + r"(?! ?(?:of|side|corner|end|edge|part|half)\b)", sentence)
-    alone = found and len(sentence.split()) <= 4
-    if found and (alone or re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b", sentence)):
+    place_after = r"(?! ?(?:of|side|corner|end|edge|part|half)\b)"
+    found = re.search(rf"(?<!ther )(?<!more )(?<!in the ){POINT_NAME}{place_after}", sentence)
+    if found:
         initials = "".join(word[0] for word in re.findall("north|south|east|west", found[0]))
         if (point := initials or found[0]) in COMPASS:
             return COMPASS.index(point) * 22.5, True, found[0]

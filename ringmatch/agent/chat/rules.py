@@ -111,7 +111,8 @@ def _best_guess(phrase: Phrase, side_m: float | None) -> list[Call]:
     """Looking changes nothing, so a weaker hint will do for it."""
     if side_m and phrase.has(words.SEE):
         return [("zoom", {"side_m": side_m})]
-    return [(tool, {}) for tool, hint in words.HINTS.items() if phrase.has(hint)][:1]
+    hinted = [tool for tool, hint in words.HINTS.items() if phrase.has(hint)]
+    return [(tool, {}) for tool in hinted[:1]]
 
 
 def _masked(request: str, mentions: list[Mention]) -> str:
@@ -174,7 +175,7 @@ def _inspected(phrase: Phrase, files: list[Mention], roles: Json, memory: Memory
         asks = phrase.has(words.OF_FILE) or phrase.has(words.QUESTION)
         return [each.name for each in files] if told or (alone and asks) else []
     keys = [key for key, said in words.FILE_WORDS.items() if phrase.has(said)]
-    asks = phrase.has(words.OF_FILE) and phrase.has(words.QUESTION) and keys
+    asks = phrase.has(words.OF_FILE) and phrase.has(words.QUESTION) and bool(keys)
     key = [*keys, "photo"][0]
     return [memory.draft[key]] if (told or asks) and key in memory.draft else []
 

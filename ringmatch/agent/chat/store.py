@@ -79,7 +79,8 @@ class Store:
         with self.checkpoints.cursor() as cursor:
             cursor.execute(
                 "INSERT INTO chats VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET updated_s = excluded.updated_s",
+                "ON CONFLICT (id) DO UPDATE "
+                "SET updated_s = excluded.updated_s, settings = excluded.settings",
                 (chat_id, time.time(), title, settings),
             )
 

@@ -9,15 +9,14 @@ from ringmatch.agent.chat import schemas, views
 from ringmatch.agent.chat.access import Access
 from ringmatch.agent.chat.engine import Engine
 from ringmatch.agent.chat.grounding import grounded
-from ringmatch.agent.chat.memory import Memory, facts_given, fingerprint, refined
+from ringmatch.agent.chat.memory import Judged, Memory, facts_given, fingerprint, refined
 from ringmatch.agent.chat.replies import Reply
-from ringmatch.agent.locate_graph import State
 from ringmatch.agent.report import write_report
 from ringmatch.agent.search import Search
 from ringmatch.data.evidence import EvidenceKind
 from ringmatch.data.exports import FORMATS, cells
 from ringmatch.data.files import replacing
-from ringmatch.data.records import Branch, Pose, Query, Truth, Verdict, checked
+from ringmatch.data.records import Pose, Query, Truth, Verdict, checked
 from ringmatch.data.rows import Result
 from ringmatch.errors import InputError
 from ringmatch.tools.describe import describe
@@ -53,7 +52,7 @@ class Toolbox:
 
     def _locate(self, request: schemas.Locate) -> Reply:
         memory, changes = self.memory, request.model_dump(exclude_none=True)
-        files = {key: self.access.source(changes[key]) for key in changes.keys() & Memory.FILES}
+        files = {key: self.access.source(changes[key]) for key in Memory.FILES if key in changes}
         self.choose_files(**files)  # they stay chosen if the search fails for want of a fact
         draft = refined(memory.draft, {key: changes[key] for key in changes.keys() - files})
         if not memory.has_searched_draft:
@@ -65,7 +64,7 @@ class Toolbox:
         query = checked(Query, draft)
         if not (self.search and memory.fingerprint == fingerprint(query)):
             self._run_search(query)
-            memory.verdict = None
+            memory.judged = None
         memory.draft = draft
         return self._answer(facts_given(query))
 
@@ -124,7 +123,8 @@ class Toolbox:
             self._tell(Reply(f"Asking the verifier {name}", kind="step"))
             verdict = self._verdicts[key] = judge.verify(search.evidence(self._shortlist))
         before = search.fix.candidates[0]
-        self.memory.verdict = verdict, judge.weight if judge else 0.0
+        weight = judge.weight if judge else 0.0
+        self.memory.judged = Judged(verdict=verdict, weight=weight, places=self._shortlist)
         self._weigh()
         moved_m = views.apart_m(before, search.fix.candidates[0])
         lines = [f"The answer moved {moved_m:.0f} m." if moved_m else "The answer stands."]
@@ -152,21 +152,8 @@ class Toolbox:
         return Reply(f"Saved {path}", file=path)
 
     def _run_search(self, query: Query) -> None:
-        tree: list[Branch] = []
-
-        def on_step(node: str, update: State, search: Search) -> None:
-            tree.extend(level := update.get("tree", []))
-            if node == "sample" and search.dense and tree[-1].level == 0:
-                first = views.view(search, search.sampler.belief(tree), [])
-                self._tell(Reply("Scored the whole region", (first,), kind="step"))
-            elif node == "zoom" and (kept := [branch for branch in level if branch.kept]):
-                text = f"Zoomed to {kept[0].side_m:.0f} m: kept {len(kept)} of {len(level)} crops"
-                self._tell(Reply(text, views.crops(search, kept), kind="step"))
-            elif node == "rings":
-                self._tell(Reply("Asking the verifier", kind="step"))
-
         self._tell(Reply(f"Searching for {query.photo.name}", kind="step"))
-        self.search = self.engine.localizer.search(query, on_step=on_step)
+        self.search = self.engine.localizer.search(query, on_step=views.narrator(self._tell))
         self.memory.query, self.memory.fingerprint = query, fingerprint(query)
         self._verdicts.clear()
 
@@ -191,12 +178,12 @@ class Toolbox:
 
     def _weigh(self) -> None:
         """Conclude again with the verdict that the conversation asked for, if any."""
-        if self.search and self.memory.verdict:
-            search, (verdict, weight) = self.search, self.memory.verdict
+        search, judged = self.search, self.memory.judged
+        if search and judged and judged.is_about(self._shortlist):
             search.started_s, search.belief = time.perf_counter() - search.fix.seconds, search.found
-            if verdict:
-                search.weigh(self._shortlist, verdict, weight)
-            search.conclude(search.fix.trace, verdict)
+            if judged.verdict:
+                search.weigh(self._shortlist, judged.verdict, judged.weight)
+            search.conclude(search.fix.trace, judged.verdict)
 
     def _answer(self, *lines: str) -> Reply:
         search = self._searched()

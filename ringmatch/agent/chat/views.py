@@ -1,11 +1,14 @@
-"""The tools that only look at a finished search."""
+"""A search in words and pictures: its steps, and the tools that only look at it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from PIL import ImageDraw
 
 from ringmatch.agent.chat.replies import Picture, Reply
+from ringmatch.agent.localizer import OnStep
+from ringmatch.agent.locate_graph import State
 from ringmatch.agent.search import Search
 from ringmatch.data.evidence import PATCH_SIDE_M
 from ringmatch.data.records import Branch, Candidate, Pose
@@ -44,12 +47,29 @@ def view(
     return Picture(f"Heat map, {grid.box.width_m:.0f} m wide, north up", image, grid.box)
 
 
-def crops(search: Search, level: list[Branch]) -> tuple[Picture, ...]:
-    scene = search.scene
-    return tuple(
-        Picture(f"{each.votes} votes", crop_picture(scene, crop_of(each, scene.box), each, CROP_PX))
-        for each in level[:CROPS_SHOWN]
-    )
+def narrator(tell: Callable[[Reply], None]) -> OnStep:
+    """Tells of a search's steps as they happen."""
+    tree: list[Branch] = []
+
+    def on_step(node: str, update: State, search: Search) -> None:
+        tree.extend(level := update.get("tree", []))
+        if node == "sample" and search.dense and tree[-1].level == 0:
+            first = view(search, search.sampler.belief(tree), [])
+            tell(Reply("Scored the whole region", (first,), kind="step"))
+        elif node == "zoom" and (kept := [branch for branch in level if branch.kept]):
+            text = f"Zoomed to {kept[0].side_m:.0f} m: kept {len(kept)} of {len(level)} crops"
+            tell(
+                Reply(text, tuple(_crop(search, each) for each in kept[:CROPS_SHOWN]), kind="step")
+            )
+        elif node == "rings":
+            tell(Reply("Asking the verifier", kind="step"))
+
+    return on_step
+
+
+def _crop(search: Search, branch: Branch) -> Picture:
+    box = crop_of(branch, search.scene.box)
+    return Picture(f"{branch.votes} votes", crop_picture(search.scene, box, branch, CROP_PX))
 
 
 def label(search: Search, pose: Pose) -> str:
@@ -134,7 +154,9 @@ def compare(search: Search, number: int) -> Reply:
 def check_position(search: Search, claimed: Pose) -> tuple[Reply, Pose]:
     """Also gives the pose that fits best there."""
     fix, where = search.fix, _position(search, claimed)
-    peak = search.peak_near(claimed.east_m, claimed.north_m, CLAIM_RADIUS_M)
+    peak: Candidate | None = search.candidate(claimed, search.found)
+    if search.dense:  # a model's votes are on another scale than a closer look's scores
+        peak = search.peak_near(claimed.east_m, claimed.north_m, CLAIM_RADIUS_M)
     if peak is None:
         raise InputError(f"{where}: there is no imagery there to compare the photo with")
     best, away_m = fix.candidates[0], apart_m(claimed, fix.candidates[0])

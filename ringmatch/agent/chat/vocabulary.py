@@ -5,6 +5,7 @@ ASKS = {
     "thanks": r"^\W*(?:thank|cheers|(?:(?:ok\w*|great|good|nice|cool|perfect)\W*)+$)",
     "locate": r"\bwhere\b.*\b(?:taken|shot|it|this|that|i|photo|camera)\b|whereabouts|locate\b|"
     r"locali[sz]e|\bfind (?:it|the (?:photo|camera))|pinpoint|re-?run|redo|retry|\bagain\W*$|"
+    r"^\W*(?:does|is|was|which|what)\b.*\b(?:fac(?:e|ing)|heading|direction is)\b|"
     r"\b(?:the|your) (?:final )?(?:coordinates|position|location|answer|result|lat)",
     "export": r"export|\bsave|download|\bwrite|\breport|json|\bgpx|\bcsv|\bhtml|spreadsheet|"
     r"gis\b|waypoint|\bdump|excel\b|garmin|web ?page|\bstore\b|\bto (?:a file|disk)|\bshare\b",

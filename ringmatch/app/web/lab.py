@@ -52,7 +52,7 @@ class Lab:
         if self.suite is None:
             manifest = build_towns(self.scratch / "town", range(1), GENERATED)
             build_pairs(open_cases(manifest), out := self.scratch / "generated", per_photo=2)
-            self.suite = Suite(pairs=[str(out)])
+            self.suite = Suite.of([out])
             self.pairs = self._listed()
 
     def own_prompt(self, verifier: str, name: str) -> str:

@@ -18,7 +18,7 @@ from ringmatch.models.lvlm.local import LocalLvlm
 from ringmatch.models.lvlm.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from ringmatch.prompts.render import Role, Template
 
-LANGUAGE_LAYERS = r".*(text|language)_model\..*\.(q|k|v|o|gate|up|down)_proj"
+LANGUAGE_ATTENTION = r".*(text|language)_model\..*\.[qkvo]_proj"
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_EXAMPLES = 96
 
@@ -45,7 +45,7 @@ class Tuning:
         if self.lvlm.source.adapter is None:
             torch.manual_seed(recipe.schedule.seed)
             config = LoraConfig(
-                r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=LANGUAGE_LAYERS
+                r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=LANGUAGE_ATTENTION
             )
             network = get_peft_model(network, config)
         if best_device().type == "cuda":  # a card runs out of memory before it runs out of time

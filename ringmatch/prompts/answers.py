@@ -29,9 +29,9 @@ def read_choice(text: str, letters: str) -> tuple[int, str] | None:
 
 
 def write_point(x_share: float, y_share: float) -> str:
-    """Three digits each, so that a digit's place in the answer fixes its worth."""
-    x, y = (min(round(share * POINT_SCALE), POINT_SCALE - 1) for share in (x_share, y_share))
-    return f"[{x:03}, {y:03}]"
+    """Padded, so that a digit's place fixes its worth; the last would be noise, so it is 5."""
+    x, y = (min(int(share * 100), 99) for share in (x_share, y_share))
+    return f"[{x:02}5, {y:02}5]"
 
 
 def read_point(text: str) -> tuple[float, float] | None:

@@ -61,7 +61,7 @@ class Template:
             return Prompt(tuple(part for pair in pairs for part in pair if part != ""))
         except InputError:
             raise
-        except (jinja2.TemplateError, TypeError, ValueError) as error:
+        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
             raise InputError(
                 f"{self.path}: the prompt cannot be rendered ({error}). "
                 f"Correct it; it may use {', '.join(variables)}."

@@ -21,8 +21,7 @@ GROUND_BAND_PX = 512
 OVERHEAD_SIDE_M = 50.0
 ALL_HEADINGS_DEG = torch.arange(0.0, 360, 5)
 MATCH_TEMPERATURE = 0.03
-GLOW_SHARE = 0.07  # of the crop's side
-DIMMING = 0.25
+GLOW_SHARE = 0.15  # of the crop's side
 
 
 class LvlmSampler:
@@ -70,28 +69,23 @@ def sampler_prompt(template: Template, scene: Scene, crop: Box) -> Prompt:
     def band(width_px: int) -> Image.Image:
         return Image.fromarray(scene.photo.band(width_px, *BAND_DEG)[0])
 
-    def picture(side_px: int) -> Image.Image:
-        return Image.fromarray(scene.picture(Grid.fitting(crop, side_px)))
-
-    def lit_crop(side_px: int) -> Image.Image:
-        """The crop, dimmed, with light where the photo's ground matches it pixel by pixel."""
+    def match_map(side_px: int) -> Image.Image:
+        """Light where the photo's ground matches the crop, pixel by pixel."""
         headings_deg = ALL_HEADINGS_DEG if known_deg is None else torch.tensor([known_deg])
         above = scene.picture(Grid.fitting(crop, round(crop.side_m / CELL_M)))
         scores = ground_match(band(GROUND_BAND_PX), headings_deg, above, scene.camera_height_m)
         odds = ((scores - scores.max()) / MATCH_TEMPERATURE).exp().clamp(min=1e-9)
         glow = blurred(odds, GLOW_SHARE * max(odds.shape))
         light = Image.fromarray((255 * glow / glow.max()).byte().numpy())
-        dimmed = picture(side_px).point(lambda level: level * DIMMING)
-        dimmed.paste("white", mask=light.resize(dimmed.size))
-        return dimmed
+        return light.resize(Grid.fitting(crop, side_px).shape[::-1]).convert("RGB")
 
     return template.render(
         photo=lambda px: ImageChops.offset(band(px), round(heading_deg / 360 * px), 0),
         overhead=lambda px: laid_flat(
             band(GROUND_BAND_PX), heading_deg, OVERHEAD_SIDE_M, px, scene.camera_height_m
         ),
-        crop=picture,
-        lit_crop=lit_crop,
+        crop=lambda px: Image.fromarray(scene.picture(Grid.fitting(crop, px))),
+        match_map=match_map,
         side_m=round(crop.side_m),
         heading_known=known_deg is not None,
     )

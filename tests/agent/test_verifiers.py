@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ringmatch import Localizer
 from ringmatch.agent.verifiers import LvlmVerifier, make_verifier
-from ringmatch.models.lvlm import Choice
-from tests.models.lvlm_fakes import SMOLVLM, town_evidence
+from ringmatch.models.hub import model_file
+from ringmatch.models.lvlm import Choice, load_lvlm
+from tests.models.lvlm_fakes import SMOLVLM, save_cases, town_evidence
 from tests.models.lvlm_server import fails, says, scripted_server
 
 
@@ -72,12 +74,19 @@ def test_running_out_of_memory_is_an_outcome():
     assert (verdict.outcome, verdict.reason) == ("failed", "out of memory")
 
 
+def test_when_the_verifier_fails_the_searchs_answer_stands_and_says_so(monkeypatch, tmp_path):
+    query = save_cases(tmp_path)[1][0].query
+    alone = Localizer(verifier="none").search(query).fix
+    with scripted_server(monkeypatch, fails(401, "who?")) as requests:
+        fix = Localizer(verifier="openai:m").search(query).fix
+    assert requests
+    assert (fix.lat, fix.lon, fix.verdict.outcome) == (alone.lat, alone.lon, "failed")
+    assert any("who?" in note for note in fix.notes)
+
+
 @pytest.fixture
 def served(monkeypatch, tmp_path):
     """SmolVLM behind `transformers serve`, set to read each image as one small tile."""
-    from ringmatch.models.hub import model_file
-    from ringmatch.models.lvlm import load_lvlm
-
     model = load_lvlm(SMOLVLM)
     model.processor.image_processor.do_image_splitting = False
     model.processor.image_processor.max_image_size = {"longest_edge": 128}

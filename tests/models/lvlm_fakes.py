@@ -5,8 +5,8 @@ from functools import cache
 import torch
 
 from ringmatch.data.evidence import PATCH_PX, PATCH_SIDE_M, CandidateEvidence, Evidence
-from ringmatch.data.pairs import Pair, PairCandidate, PairFolder
 from ringmatch.data.manifest import read_cases
+from ringmatch.data.pairs import Pair, PairCandidate, PairFolder
 from ringmatch.data.town import Town
 from ringmatch.data.town.build import TownSettings, build_towns
 from ringmatch.geo.frames import Box, Grid

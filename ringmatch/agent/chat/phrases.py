@@ -167,7 +167,10 @@ def _heading(phrase: Phrase) -> Json:
     for sentence in sentences:
         if re.match(r"\W*(?:does|is|was|did|why|how do)\b", sentence):
             continue  # a question about the heading does not give one
-        if re.search(r"tilt|pitch|\broll|angle|lens|\bfov|field of|\boff\b|\bturn|rotat", sentence):
+        if re.search(
+            r"tilt|pitch|\broll|angle|lens(?! (?:was|is) [ap])|\bfov|field of|\boff\b|\bturn|rotat",
+            sentence,
+        ):
             continue  # some other angle, and a wrong heading gives a wrong place
         if (found := _bearing_deg(sentence)) is not None:
             rough = re.search(ROUGHLY, sentence) or (found[1] and found[0] % 90)
@@ -185,8 +188,8 @@ def _bearing_deg(sentence: str) -> tuple[float, bool, str] | None:
         sign = 1 if (towards_deg - base_deg) % 360 < 180 else -1
         return base_deg + sign * float(found[1]), False, found[0]
     number = rf"(?<![\w.#])({NUMBER})(?![\d.]*\d|[ -]*(?:[ck]?m\b|met|f[eo]*t|st|nd|rd|th|%))"
-    meant = re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b", sentence)
-    if not meant and len(re.sub(ROUGHLY, "", sentence).split()) > 4:
+    meant = re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b|\bview (?:is )?to", sentence)
+    if not meant and len(re.sub(ROUGHLY, "", sentence.partition("¤")[0] or sentence).split()) > 4:
         return None
     for pattern in (
         rf"({NUMBER}){DEGREES}",

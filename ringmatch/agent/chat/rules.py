@@ -167,7 +167,9 @@ def _aerial_leaning(image: Mention, files: list[Mention], request: str) -> int:
 
 def _inspected(phrase: Phrase, files: list[Mention], roles: Json, memory: Memory) -> list[str]:
     """A question about one file is about its contents; with a photo and a region, about where."""
-    if phrase.has(words.OF_SEARCH) or take_camera(Phrase(phrase.text)):
+    if phrase.has(words.OF_SEARCH) or any(
+        take(Phrase(phrase.text)) for take in (take_camera, take_point)
+    ):
         return []
     told = phrase.has(words.INSPECT)
     if files:
@@ -207,13 +209,13 @@ def _verifier(phrase: Phrase, models: list[str]) -> Json:
         r"only (?:the )?(?:images|pictures)"
     ):
         evidence = {"evidence": "visual"}
-    phrase.take(r"(?:instead of|rather than|not) (?:the )?(?:ring|l?vlm)\w*")
+    phrase.take(r"(?:instead of|rather than|not) (?:the )?(?:ring|l?vlm|model)\w*")
     model = phrase.has(r"\bl?vlm|(?:vision|language|tuned|the) model")
     if (model or models) and phrase.has(r"only (?:\w+ ){0,2}rings?|rings? (?:\w+ )?(?:only|alone)"):
         evidence = {"evidence": "ring"}
     if models or model or evidence:
         return {"verifier": models[0] if models else "lvlm"} | evidence
-    if phrase.has(r"\b(?:no|without|off|disable|skip|drop|remove|ignore|none)\b(?!,)"):
+    if phrase.has(r"\b(?:no|without|off|disable|skip|drop|remove|undo|ignore|none)\b(?!,)"):
         return {"verifier": "none"}
     return {"verifier": "ring" if phrase.has(r"\brings?\b|correlation") else "other"}
 

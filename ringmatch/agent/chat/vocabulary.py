@@ -4,7 +4,8 @@ ASKS = {
     "help": r"^\W*(?:help|hi|hello|hey)\W*$|what can (?:you|i)|how (?:do|does) (?:i|this)|commands",
     "thanks": r"^\W*(?:thank|cheers|(?:(?:ok\w*|great|good|nice|cool|perfect)\W*)+$)",
     "locate": r"\bwhere\b.*\b(?:taken|shot|it|this|that|i|photo|camera)\b|whereabouts|locate\b|"
-    r"locali[sz]e|\bfind (?:it|the (?:photo|camera))|pinpoint|re-?run|redo|retry|\bagain\W*$|"
+    r"locali[sz]e|\bfind (?:it|the (?:photo|camera))|pinpoint|re-?run|redo|retry|"
+    r"\b(?:try|search|run|look|do)\b.*\bagain\b|"
     r"^\W*(?:does|is|was|which|what)\b.*\b(?:fac(?:e|ing)|heading|direction is)\b|"
     r"\b(?:the|your) (?:final )?(?:coordinates|position|location|answer|result|lat)",
     "export": r"export|\bsave|download|\bwrite|\breport|json|\bgpx|\bcsv|\bhtml|spreadsheet|"
@@ -21,7 +22,8 @@ ASKS = {
     r"are you (?:sure|certain)|convince|side by side|how d\w+ you|what ma\w+ you|\bprefer|"
     r"\bcues?\b|\bclues\b|based on|contrast|stack up|discard|dismiss|trust|"
     r"\bapart\b|separates|distinguish",
-    "sample": r"sampl|heat[ -]?map|candidates|alternatives|where else|possibilit|distribution|"
+    "sample": r"sampl|\bdraws\b|heat[ -]?map|candidates|alternatives|where else|"
+    r"possibilit|distribution|"
     r"probabilit|likelihood|overview|shortlist|\btop (?:\d|two|three|five|few)|guesses|"
     r"anywhere else|look-?alikes|hot ?spots|contenders|hypothes|ranking|"
     r"(?:other|possible|likely|all(?: the)?) (?:places|spots|locations|options|positions|matches)",
@@ -32,7 +34,8 @@ HINTS = {
     "sample": r"(?:whole|full|entire|big|wide)r? (?:view|picture|area|region|image|map)|\bothers\b|"
     r"\bthe (?:map|region|area)\b|\blist\b|options|\bodds\b|spread|uncertain|elsewhere|\belse\b",
     "compare": r"winner|\bbest\b|\bmatch|\bscore|feature|margin|\bahead\b|\bgap\b|confiden|"
-    r"reliab|\bsure\b|\bdoubt|ambiguous|\bpick|\bchos?o?se|\bdecid|\bproof|\bprove|gave it away",
+    r"reliab|\bsure\b|\bdoubt|ambiguous|\bpick|\bchos?o?se|\bdecid|\bproof|\bprove|gave it away|"
+    r"\btipped|clinch|settle",
     "zoom": r"\b(?:show|see|view|look)\b.*\b(?:there|that|it|spot|place)\b|\bnearer\b|detail",
 }
 FORMATS = {

@@ -36,6 +36,7 @@ watch('value', () => {
   for (const link of element.querySelectorAll('a[download]'))
     if (!saved.has(link.id)) { saved.add(link.id); link.click(); }
 });"""
+Act = Callable[..., Iterator[None]]
 Updates = Iterator[tuple[Any, Any]]
 
 
@@ -72,7 +73,7 @@ def chat_tab(sessions: Sessions) -> None:
                 elem_id="request",
             )
 
-    def on(listen: Callable[..., Any], act: Callable[..., Iterator[None]], *inputs: Any) -> None:
+    def on(listen: Callable[..., Any], act: Act, *inputs: Any) -> None:
         """`act` takes the session and the inputs' values, and yields when there is more to show."""
 
         def handle(client: gr.Request, event: gr.EventData, *values: Any) -> Updates:
@@ -88,7 +89,7 @@ def chat_tab(sessions: Sessions) -> None:
     on(photo.upload, _take_photo, photo)
     on(region.change, _take_region, region)
     on(locate.click, _locate, heading, scale)
-    on(request.submit, _ask, request)
+    on(partial(request.submit, api_name="ask"), _ask, request)
     request.submit(None, None, request, js="() => new Promise((done) => setTimeout(done, 50, ''))")
     on(stage.click, _check_click)
     for button, name in towns.items():

@@ -193,6 +193,7 @@ def test_an_unusable_file_is_one_line_naming_the_cause(tmp_path, name, content, 
     assert "\n" not in str(refusal.value)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # shapely, on a coordinate such as 6e999
 def test_damage_anywhere_is_read_or_refused(tmp_path):
     rng, refused = random.Random(0), 0
     for trial in range(150):

@@ -1,18 +1,43 @@
 """What a conversation remembers between turns, and how a new request changes it."""
 
+import math
 from pathlib import Path
 from typing import ClassVar
 
 from pydantic import BaseModel
 
 from ringmatch.agent.chat.schemas import Json
-from ringmatch.data.records import Case, Pose, Query, Verdict
+from ringmatch.data.records import Case, Pose, Query, Record, Verdict
 from ringmatch.data.rows import row_keys
 from ringmatch.geo.photo import read_photo
 from ringmatch.tools.scene import MAX_REGION_M
 
 OF_REGION = {"aerial", "map", "metres_per_pixel", "crs"}
 OF_PRIOR = {"near_lat", "near_lon", "search_radius_m"}
+FACTS = {
+    "near_lat": "near latitude {:g}",
+    "near_lon": "longitude {:g}",
+    "search_radius_m": "radius {:g} m",
+    "fov_deg": "field of view {:g}°",
+    "camera_height_m": "camera {:g} m high",
+    "metres_per_pixel": "{:g} m a pixel",
+    "crs": "{}",
+}
+
+
+class Judged(Record):
+    """A verdict that was asked for after the search; None sets the search's own verdict aside."""
+
+    verdict: Verdict | None
+    weight: float
+    places: list[Pose]
+
+    def is_about(self, shortlist: list[Pose]) -> bool:
+        """A chat that is resumed with other options may find other places."""
+        ours, theirs = (
+            [(pose.east_m, pose.north_m) for pose in poses] for poses in (self.places, shortlist)
+        )
+        return len(ours) == len(theirs) and max(map(math.dist, ours, theirs)) < 1
 
 
 class Memory(BaseModel):
@@ -21,7 +46,7 @@ class Memory(BaseModel):
     draft: Json = {}  # the fields of the next search's Query
     query: Query | None = None  # of the last search
     fingerprint: str = ""
-    verdict: tuple[Verdict | None, float] | None = None  # asked for since, and its weight
+    judged: Judged | None = None
     focus: Pose | None = None  # what "there" means
     zoom_m: float | None = None
 
@@ -56,3 +81,13 @@ def refined(draft: Json, changes: Json) -> Json:
         if "photo" in draft and read_photo(Path(draft["photo"])).lat is not None:
             changes["search_radius_m"] = MAX_REGION_M / 2  # or its GPS tag would narrow the search
     return {key: value for key, value in draft.items() if key not in stale} | changes
+
+
+def facts_given(query: Query) -> str:
+    """What a search took from the conversation, so that a misreading shows."""
+    facts = [text.format(value) for key, text in FACTS.items() if (value := getattr(query, key))]
+    if isinstance(query.heading_deg, float):
+        slack_deg = query.heading_tolerance_deg
+        slack = f"give or take {slack_deg:g}°" if slack_deg else "taken as exact"
+        facts.insert(0, f"heading {query.heading_deg % 360:g}°, {slack}")
+    return f"{'Given':<12}{'; '.join(facts)}" if facts else ""

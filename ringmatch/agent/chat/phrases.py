@@ -20,7 +20,11 @@ FACING = (
     r"(?:cent(?:re|er)|middle)\b.* is)\b"
 )
 COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw".split()  # noqa: SIM905
-POINT_NAME = r"\b(?:(?:north|south|east|west)[ -]?){1,3}(?:wards?|erly|ish)?\b|\b[nsew]{2,3}\b"
+POINT_NAME = (
+    r"\b(?:(?:(?:north|south|east|west)[ -]?){1,3}(?:wards?|erly|ish|bound)?|"
+    rf"{'|'.join(point for point in COMPASS if len(point) > 1)}|"
+    r"(?<=facing )[nsew]|(?<=faces )[nsew])\b"
+)
 METRES = {"km": 1000, "kilom": 1000, "cm": 0.01, "centim": 0.01, "f": 0.3048, "inch": 0.0254}
 LENGTH = rf"({NUMBER})[ -]*(km|kilom\w+|cm|centim\w+|ft|feet|foot|inch\w*|met(?:re|er)s?|m)\b"
 ORDINALS = {
@@ -29,7 +33,7 @@ ORDINALS = {
     r"third|3rd": 3,
     r"fourth|4th": 4,
     r"fifth|5th": 5,
-    r"first(?! [,.])(?! ?$)|1st|best|winner|top (?!\d|two|three|five|few)": 1,
+    r"first(?! [,.])(?! ?$)|1st|best(?! two)|winner|top (?!\d|two|three|five|few)": 1,
 }
 SPELT = {
     r"half an?": "0.5",
@@ -126,7 +130,8 @@ def take_camera(phrase: Phrase) -> Json:
     }
     fov = r"(?:\bh?fov|field[ -]of[ -]view|angle of view|lens)"
     if found := phrase.take(
-        rf"({NUMBER})[ -]*(?:°|deg\w*)? (?:horizontal )?(?:{fov}|wide)(?!{link}\d)",
+        rf"({NUMBER})[ -]*(?:°|deg\w*)? (?:horizontal )?"
+        rf"(?:{fov}|wide|across|horizontally|view)(?!{link}\d)",
         rf"(?:{fov}|covers|spans){link}({NUMBER}){DEGREES}?(?![\d.]| ?m)",
         r"\b(360)[ -]*(?:°|deg\w*)? ?(?:pano\w*|photo|image|shot|camera)",
     ):
@@ -140,8 +145,8 @@ def take_camera(phrase: Phrase) -> Json:
 
 def _heading(phrase: Phrase) -> Json:
     unsure = (
-        r"(?:n't|not) (?:know|sure|certain|remember|recall|trust|tell|say|assume)|"
-        r"no (?:idea|clue)|un(?:known|sure)|ignore|forg[eo]t"
+        r"(?:n't|not) (?:know|sure|certain|remember|recall|trust|rely|use|tell|say|assume)|"
+        r"no (?:idea|clue)|un(?:known|sure)|ignore|forg[eo]t|scra(?:p|tch)|clear|remove"
     )
     topic = r"(?:heading|direction|bearing|compass|orientation|which way|where it (?:fac|point))"
     if phrase.take(
@@ -160,6 +165,13 @@ def _heading(phrase: Phrase) -> Json:
     given = {"heading_tolerance_deg": float(slack[1])} if slack else {}
     sentences = re.split(r"[.?!;](?= |$)", phrase.text)
     for sentence in sentences:
+        if re.match(r"\W*(?:does|is|was|did|why|how do)\b", sentence):
+            continue  # a question about the heading does not give one
+        if re.search(
+            r"tilt|pitch|\broll|angle|lens(?! (?:was|is) [ap])|\bfov|field of|\boff\b|\bturn|rotat",
+            sentence,
+        ):
+            continue  # some other angle, and a wrong heading gives a wrong place
         if (found := _bearing_deg(sentence)) is not None:
             rough = re.search(ROUGHLY, sentence) or (found[1] and found[0] % 90)
             phrase.take(re.escape(found[2]))
@@ -176,15 +188,18 @@ def _bearing_deg(sentence: str) -> tuple[float, bool, str] | None:
         sign = 1 if (towards_deg - base_deg) % 360 < 180 else -1
         return base_deg + sign * float(found[1]), False, found[0]
     number = rf"(?<![\w.#])({NUMBER})(?![\d.]*\d|[ -]*(?:[ck]?m\b|met|f[eo]*t|st|nd|rd|th|%))"
+    meant = re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b|\bview (?:is )?to", sentence)
+    if not meant and len(re.sub(ROUGHLY, "", sentence.partition("¤")[0] or sentence).split()) > 4:
+        return None
     for pattern in (
         rf"({NUMBER}){DEGREES}",
         rf"{FACING}(?:(?!candidate|number)[^\d¤]){{0,25}}?{number}",
     ):
         if found := re.search(pattern, sentence):
             return float(found[1]), False, found[0]
-    found = re.search(POINT_NAME + r"(?! ?(?:of|side|corner|end|edge|part|half)\b)", sentence)
-    alone = found and len(sentence.split()) <= 4
-    if found and (alone or re.search(rf"{FACING}|{MOVING}|aligned|north[ -]up|\bdue\b", sentence)):
+    place_after = r"(?! ?(?:of|side|corner|end|edge|part|half)\b)"
+    found = re.search(rf"(?<!ther )(?<!more )(?<!in the ){POINT_NAME}{place_after}", sentence)
+    if found:
         initials = "".join(word[0] for word in re.findall("north|south|east|west", found[0]))
         if (point := initials or found[0]) in COMPASS:
             return COMPASS.index(point) * 22.5, True, found[0]

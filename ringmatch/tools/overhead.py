@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ringmatch.tools.correlate import Correlator, turning
 from ringmatch.tools.images import as_tensor
-from ringmatch.tools.markings import CELL_M, REACH_CELLS, _details
+from ringmatch.tools.markings import CELL_M, REACH_CELLS, marking_details
 from ringmatch.tools.photo_features import NOMINAL_HEIGHT_M, Strip, elevation_deg, polar
 
 
@@ -45,4 +45,4 @@ def ground_match(
 
 
 def _markings(rgb: np.ndarray) -> Tensor:
-    return _details(as_tensor(rgb), torch.tensor(rgb.any(2)))
+    return marking_details(as_tensor(rgb), torch.tensor(rgb.any(2)))

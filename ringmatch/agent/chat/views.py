@@ -24,6 +24,7 @@ VIEW_PX = 768
 CROP_PX = 256
 CROPS_SHOWN = 4
 CLAIM_RADIUS_M = 4.0
+CLAIM_COLOUR = "#ffe14d"
 POSSIBLE_PROBABILITY = 0.05
 CUES = {
     "ground": "ground in the photo",
@@ -36,14 +37,10 @@ CUES = {
 
 
 def view(
-    search: Search,
-    belief: Belief,
-    candidates: list[Candidate],
-    box: Box | None = None,
-    point_m: tuple[float, float] | None = None,
+    search: Search, belief: Belief, candidates: list[Candidate], box: Box | None = None
 ) -> Picture:
     grid = Grid.fitting(box or search.scene.box, VIEW_PX)
-    image = heat_map(search.scene, belief, candidates, box, VIEW_PX, point_m)
+    image = heat_map(search.scene, belief, candidates, box, VIEW_PX)
     return Picture(f"Heat map, {grid.box.width_m:.0f} m wide, north up", image, grid.box)
 
 
@@ -173,7 +170,10 @@ def check_position(search: Search, claimed: Pose) -> tuple[Reply, Pose]:
         f"Best fit there: {position_text(peak)}, facing {peak.heading_deg:.0f}°, "
         f"probability {_share(peak.probability)} by the search alone.",
     ]
-    marked = view(search, search.belief, fix.candidates, None, (claimed.east_m, claimed.north_m))
+    marked = view(search, search.belief, fix.candidates)
+    centre = Grid.fitting(search.scene.box, VIEW_PX).to_cells(claimed.east_m, claimed.north_m)
+    for colour, radius, width in ("black", 20, 7), (CLAIM_COLOUR, 18, 3):
+        ImageDraw.Draw(marked.image).circle(centre, radius, outline=colour, width=width)
     patches = [_patch(search, peak)] + [_patch(search, best)] * (away_m >= HIT_M)
     return Reply("\n".join(lines), (marked, *patches)), peak
 

@@ -10,7 +10,7 @@ import gradio as gr
 from ringmatch.agent.chat.replies import Reply
 from ringmatch.agent.chat.schemas import Json
 from ringmatch.app.demo import write_demo
-from ringmatch.app.web.sessions import Session, Sessions, html
+from ringmatch.app.web.sessions import IN_TURN, Session, Sessions, html
 from ringmatch.geo.map_file import MAP_SUFFIXES
 from ringmatch.geo.mosaic import TILE_SUFFIXES
 
@@ -83,8 +83,8 @@ def chat_tab(sessions: Sessions) -> None:
                 yield session.transcript, gr.skip() if session.stage is shown else session.stage
                 shown = session.stage
 
-        quietly = {"show_progress": "hidden", "concurrency_id": "chat", "trigger_mode": "multiple"}
-        listen(handle, list(inputs), [transcript, stage], **quietly)
+        quietly = {"show_progress": "hidden", "trigger_mode": "multiple"}
+        listen(handle, list(inputs), [transcript, stage], **quietly, **IN_TURN)
 
     on(photo.upload, _take_photo, photo)
     on(region.change, _take_region, region)

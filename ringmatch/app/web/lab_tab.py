@@ -8,7 +8,7 @@ from typing import Any, get_args
 import gradio as gr
 
 from ringmatch.app.web.lab import Lab, Trial
-from ringmatch.app.web.sessions import Sessions, html
+from ringmatch.app.web.sessions import IN_TURN, Sessions, html
 from ringmatch.data.evidence import Evidence, EvidenceKind
 from ringmatch.errors import InputError
 
@@ -36,8 +36,7 @@ def lab_tab(tab: gr.Tab, sessions: Sessions, lab: Lab) -> None:
         search = sessions.of(key).toolbox.search
         if name != FROM_CHAT or search is None or len(search.fix.candidates) < 2:
             raise InputError("Choose a pair, generate some, or locate a photo in the chat first.")
-        with sessions.engine.lock:
-            return search.evidence(search.fix.candidates[:2]), None
+        return search.evidence(search.fix.candidates[:2]), None
 
     def answer(client: gr.Request, name: str, *trial: Any) -> str:
         def page() -> str:
@@ -50,33 +49,35 @@ def lab_tab(tab: gr.Tab, sessions: Sessions, lab: Lab) -> None:
         return _or_error(lab, lambda: html("tables", tables=lab.score(Trial(*trial), count or 1)))
 
     def make_pairs() -> tuple[Any, Any]:
-        with sessions.engine.lock:
-            lab.generate()
+        lab.generate()
         return gr.Dropdown(_names(lab), value=_names(lab)[0]), gr.Button(visible=False)
 
-    generate.click(make_pairs, None, [pair, generate])
+    generate.click(make_pairs, None, [pair, generate], **IN_TURN)
     for trial, result in sides:
-        ask.click(answer, [pair, *trial], result, concurrency_id="lab")
-        score.click(scores, [limit, *trial], result, concurrency_id="lab")
+        ask.click(answer, [pair, *trial], result, **IN_TURN)
+        score.click(scores, [limit, *trial], result, **IN_TURN)
 
 
 def _side(tab: gr.Tab, lab: Lab, kind: str) -> tuple[list[Any], gr.HTML]:
     with gr.Row():
-        verifier = gr.Dropdown(lab.verifiers, label="Model", min_width=110)
+        verifier = gr.Dropdown(lab.verifiers, label="Model", min_width=110, scale=2)
         evidence = gr.Dropdown(get_args(EvidenceKind), value=kind, label="Evidence", min_width=110)
-        preset = gr.Dropdown(PROMPTS, label="Start from the prompt", min_width=110)
+        preset = gr.Dropdown(PROMPTS, label="Start from", min_width=110)
     prompt = gr.Textbox(label="Prompt template", lines=7, max_lines=7, elem_classes="template")
     result = gr.HTML(html("answer", verdict=None), elem_classes="lab-result")
 
     def load(name: str, start: str, edited: str = "") -> tuple[Any, Any]:
+        """Text that is there already stays, until another prompt is chosen to start from."""
         try:
             return edited or lab.own_prompt(name, start), gr.skip()
         except InputError as error:
             return gr.skip(), _shown(lab, error)
 
-    tab.select(load, [verifier, preset, prompt], [prompt, result], show_progress="hidden")
-    verifier.change(load, [verifier, preset, prompt], [prompt, result])  # edits are kept
-    preset.select(partial(load, edited=""), [verifier, preset], [prompt, result])
+    tab.select(
+        load, [verifier, preset, prompt], [prompt, result], show_progress="hidden", **IN_TURN
+    )
+    verifier.change(load, [verifier, preset, prompt], [prompt, result], **IN_TURN)
+    preset.select(partial(load, edited=""), [verifier, preset], [prompt, result], **IN_TURN)
     return [verifier, evidence, prompt], result
 
 

@@ -29,6 +29,8 @@ from ringmatch.tools.describe import MEANINGS, position_text
 
 ENTRIES_SHOWN = 60
 PHOTO_PX = 1024
+# Events take turns: neither open images nor the first import of transformers is thread-safe.
+IN_TURN: dict[str, Any] = {"concurrency_id": "all", "concurrency_limit": 1}
 
 
 def html(template: str, **values: Any) -> Markup:

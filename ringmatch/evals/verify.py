@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -88,7 +88,7 @@ def _centrality(_: Pair, evidence: Evidence) -> list[float]:
 
 
 def _imaged_share(_: Pair, evidence: Evidence) -> list[float]:
-    brightness = (np.asarray(candidate.patch).max(2) for candidate in evidence.candidates)
+    brightness = (np.asarray(candidate.patch.convert("L")) for candidate in evidence.candidates)
     return [round((each > 4).mean(), 2) for each in brightness]
 
 
@@ -100,18 +100,24 @@ SHORTCUTS = {
 }
 
 
-def _judges(suite: Suite) -> Iterator[tuple[Row, Judge]]:
-    """Weights load on first use, so only the current row's are held."""
-    for name, liking in {"random": _coin, **SHORTCUTS}.items():
-        yield Row(verifier=name, evidence="visual"), _preferring(name, liking)
+def _passes(suite: Suite) -> Iterator[dict[Row, Judge]]:
+    """The baselines share one pass over the pairs. Models take turns, so only one is in memory."""
+    baselines = {
+        Row(verifier=name, evidence="visual"): _preferring(name, liking)
+        for name, liking in {"random": _coin, **SHORTCUTS}.items()
+    }
+    yield baselines | _verifier_row("ring", None, "ring")
     named = [name for name in suite.verifiers if name not in ("ring", "random")]
     prompts: Sequence[str | None] = suite.prompts or [None]
-    sweep = [("ring", None, "ring"), *product(named, prompts, suite.evidence)]
-    for name, prompt, kind in dict.fromkeys(sweep):
-        verifier = make_verifier(name, kind, prompt)
-        identity = {"prompt_hash": verifier.prompt_hash, "revision": verifier.revision}
-        row = Row(verifier=name, evidence=kind, prompt=prompt, **identity)
-        yield row, partial(lambda verifier, _, evidence: verifier.verify(evidence), verifier)
+    for name, prompt, kind in dict.fromkeys(product(named, prompts, suite.evidence)):
+        yield _verifier_row(name, prompt, kind)
+
+
+def _verifier_row(name: str, prompt: str | None, kind: EvidenceKind) -> dict[Row, Judge]:
+    verifier = make_verifier(name, kind, prompt)
+    identity = {"prompt_hash": verifier.prompt_hash, "revision": verifier.revision}
+    row = Row(verifier=name, evidence=kind, prompt=prompt, **identity)
+    return {row: lambda _, evidence: verifier.verify(evidence)}
 
 
 def evaluate(suite: Suite, out: Path | None = None) -> tuple[runs.Run, list[PairScore]]:
@@ -122,45 +128,41 @@ def evaluate(suite: Suite, out: Path | None = None) -> tuple[runs.Run, list[Pair
         chosen += [(name, folder, pairs[at]) for at in runs.sample_indices(len(pairs), suite.limit)]
     models = {
         row.label: described(row.revision, row.prompt_hash)
-        for row, _ in _judges(suite)
+        for judges in _passes(suite)
+        for row in judges
         if row.revision
     }
     run = runs.Run(kind="verify", data=suite.pairs, settings={"split": suite.split}, models=models)
     scores = []
     with runs.journal_of(run, out, Answer) as journal:
-        for row, judge in _judges(suite):
-            scores += [_score(row, judge, journal, *each) for each in track(chosen, row.label)]
+        for judges in _passes(suite):
+            for name, folder, pair in track(chosen, [*judges][-1].label):
+                load = cache(partial(folder.evidence, pair))
+                facts = {
+                    "folder": str(folder.path),
+                    "group": f"{name} ({'synthetic' if pair.synthetic else 'real'})",
+                    "fingerprint": pair.fingerprint,
+                } | pair.model_dump(include={"place", "origin", "answer"})
+                answers = (_answer(*each, pair, load, journal) for each in judges.items())
+                scores += [PairScore(**dict(answer), **facts) for answer in answers]
     return run, scores
 
 
-def _score(
-    row: Row, judge: Judge, journal: Journal, name: str, folder: PairFolder, pair: Pair
-) -> PairScore:
+def _answer(
+    row: Row, judge: Judge, pair: Pair, load: Callable[[], Evidence], journal: Journal[Answer]
+) -> Answer:
     key = content_key(row.model_dump_json(), pair.fingerprint)
     if key in journal.fixed:
-        answer = journal.read(journal.fixed[key])
-    else:
-        answer = _ask(row, judge, folder, pair)
-        journal.append(key, answer)
-    return PairScore(
-        **dict(answer),
-        folder=str(folder.path),
-        group=f"{name} ({'synthetic' if pair.synthetic else 'real'})",
-        place=pair.place,
-        origin=pair.origin,
-        answer=pair.answer,
-        fingerprint=pair.fingerprint,
-    )
-
-
-def _ask(row: Row, judge: Judge, folder: PairFolder, pair: Pair) -> Answer:
+        return journal.read(journal.fixed[key])
     try:
-        evidence = folder.evidence(pair)
+        evidence = load()
     except InputError as error:
         verdict, seconds = Verdict(verifier=row.verifier, outcome="failed", reason=str(error)), 0.0
     else:
         started = time.perf_counter()
         verdict = judge(pair, evidence)
         seconds = time.perf_counter() - started
-    problem = verdict.reason or "failed" if verdict.outcome == "failed" else None
-    return Answer(row=row, pair=pair.id, verdict=verdict, seconds=seconds, error=problem)
+    problem = (verdict.reason or "failed") if verdict.outcome == "failed" else None
+    answer = Answer(row=row, pair=pair.id, verdict=verdict, seconds=seconds, error=problem)
+    journal.append(key, answer)
+    return answer

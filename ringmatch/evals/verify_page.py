@@ -10,6 +10,7 @@ from ringmatch.errors import InputError
 from ringmatch.evals import page
 from ringmatch.evals.page import Card, Mark, Picture
 from ringmatch.evals.runs import Run, Summary
+from ringmatch.evals.stats import grouped
 from ringmatch.evals.verify import PairScore
 from ringmatch.evals.verify_summary import RING_ROW, by_row
 from ringmatch.tools.ring_plot import radial_scale_m, ring_plot
@@ -29,7 +30,9 @@ def render(run: Run, scores: Sequence[PairScore], summary: Summary) -> str:
         for folder in {score.folder for score in by_turns}
         for pair in PairFolder(Path(folder)).pairs()
     }
-    cards = [_card(s, pairs[s.fingerprint]) for s in by_turns[: page.GALLERY_SIZE]]
+    by_photo = grouped(by_turns, lambda score: pairs[score.fingerprint].photo)
+    worst = [own[0] for own in by_photo.values()][: page.GALLERY_SIZE]
+    cards = [_card(score, pairs[score.fingerprint]) for score in worst]
     return page.render(run, summary, cards, {})
 
 

@@ -17,8 +17,8 @@ def write_pairs(path, count=12, synthetic=True):
     """The true patch is brighter. Its ring matches, except in every fourth pair."""
     folder, rng = PairFolder(path), np.random.default_rng(0)
     folder.start({})
-    picture = folder.store(Image.new("RGB", (128, 32), "grey"))
     for index in range(count):
+        picture = folder.store(Image.new("RGB", (128, 32), (20 * index, 0, 0)))
         ground, other = (Ring(rng.uniform(5, 60, 360)) for _ in range(2))
         rings = [other, ground] if index % 4 == 3 else [ground, other]
         candidates = [

@@ -28,7 +28,7 @@ def street(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("street")
     town = Town(seed=7, side_m=120, change=0.1)
-    pose = town.poses(1, seed=7)[0].model_copy(update={"heading_deg": 0.0})
+    pose = town.poses(3, seed=1)[2].model_copy(update={"heading_deg": 0.0})
     town.write_aerial(folder / "aerial.tif")
     town.panorama(pose).save(folder / "pano.jpg", quality=92)
     lat, lon = town.frame.to_lat_lon(pose.east_m, pose.north_m)

@@ -69,9 +69,9 @@ def zoom(state: State, runtime: Runtime[Context]) -> State:
 
 
 def shortlist(state: State, runtime: Runtime[Context]) -> State:
-    search = runtime.context.search
+    search, judge = runtime.context.search, runtime.context.judge
     search.found = search.belief = search.sampler.belief(state["tree"])
-    return {"shortlist": search.places[: search.settings.shortlist]}
+    return {"shortlist": search.places[: judge.count if judge else 2]}
 
 
 def rings(state: State, runtime: Runtime[Context]) -> State:

@@ -16,6 +16,7 @@ from ringmatch.tools.ring_plot import radial_scale_m, ring_plot
 from ringmatch.tools.zoom import crop_of
 
 BRANCHES_SHOWN = 6
+RINGS_SHOWN = 4
 
 
 def check_report_path(path: Path) -> None:
@@ -27,7 +28,7 @@ def check_report_path(path: Path) -> None:
 def write_report(search: Search, path: Path, truth_m: tuple[float, float] | None = None) -> None:
     check_report_path(path)
     fix, scene = search.fix, search.scene
-    shown = fix.candidates[: max([1, *(fix.verdict.candidates if fix.verdict else ())]) + 1]
+    shown = fix.candidates[: RINGS_SHOWN if fix.verdict and len(fix.verdict.candidates) > 2 else 2]
     evidence = search.evidence(shown)
     scale_m = radial_scale_m([evidence.ground_ring, *(each.ring for each in evidence.candidates)])
     compared = []

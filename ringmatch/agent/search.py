@@ -20,7 +20,7 @@ from ringmatch.tools.scene import Scene
 EVIDENCE_PHOTO_PX = 1024
 EVIDENCE_REGION_PX = 768
 OVERRULED_DEG = 25.0
-MIN_VERDICT_PROBABILITY = 0.01
+MIN_VERDICT_PROBABILITY = 0.002
 
 
 @dataclass
@@ -77,17 +77,17 @@ class Search:
         return self.candidate(pose, self.found.updated(local, volume.grid.box))
 
     def weigh(self, poses: list[Pose], verdict: Verdict, weight: float) -> None:
-        """Set `belief` to what the search found, weighed with a verdict on these places."""
+        """Set `belief` to what the search found, weighed with a verdict on the first of these."""
         self.belief = self.found
         if verdict.probabilities:
             nats = weight * np.log(np.clip(verdict.probabilities, MIN_VERDICT_PROBABILITY, 1))
-            self.belief = self.found.weighed(poses, nats.tolist())
+            self.belief = self.found.weighed(poses[: len(nats)], nats.tolist())
 
     def conclude(self, tree: list[Branch], verdict: Verdict | None) -> Fix:
         poses = self.places
         ranked = sorted(poses, key=self.belief.score_near, reverse=True)
         if verdict:
-            shown = [ranked.index(pose) for pose in poses[: self.settings.shortlist]]
+            shown = [ranked.index(pose) for pose in poses[: len(verdict.probabilities or ())]]
             verdict = verdict.model_copy(update={"candidates": shown})
         best = ranked[0]
         evidence, height_m = self.scorer.explain(best) if self.dense else ({}, None)

@@ -35,7 +35,7 @@ class Settings(Record):
     )
     beam_width: int | None = Field(default=None, ge=1, le=64, description="The sampler's own")
     zoom_levels: int = Field(default=3, ge=0, le=3)
-    shortlist: int = Field(
-        default=2, ge=2, le=MAX_CANDIDATES, description="Candidates sent to the verifier"
+    shortlist: int | None = Field(
+        default=None, ge=2, le=MAX_CANDIDATES, description="Candidates sent to the verifier"
     )
     seed: int = Field(default=0, ge=0)

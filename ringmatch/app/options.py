@@ -4,14 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ringmatch.errors import InputError
-
-if TYPE_CHECKING:
-    from ringmatch.data.records import BadRow, Case
 
 Command = Callable[..., None]
 Options = dict[str, Any]
@@ -36,7 +33,7 @@ SETTINGS: Table = {
     "verifier_weight": ("--verifier-weight", float, "X", "Its weight against the search's score."),
     "evidence": ("--evidence", str, "KIND", "Shown to it: visual, ring or visual+ring."),
     "prompt": ("--prompt", str, "FILE", "Its prompt: a template, paper or compact."),
-    "shortlist": ("--shortlist", int, "N", "Candidates that it compares. Default: 2."),
+    "shortlist": ("--shortlist", int, "N", "Candidates that it compares, from 2 to 5."),
     "sampler_prompt": ("--sampler-prompt", str, "FILE", "An LVLM sampler's prompt."),
     "depth_model": ("--depth-model", str, "ID", "A metric depth model, for ground rings."),
     "ring_model": ("--ring-model", Path, "FOLDER", "Written by `train rings`."),
@@ -99,12 +96,3 @@ def query_fields(options: Options) -> Options:
         except ValueError:
             raise InputError(f"--heading {heading}: give degrees from north, or unknown") from None
     return fields
-
-
-def overridden(case: "Case | BadRow", fields: Options) -> "Case | BadRow":
-    """Options beat a manifest's columns."""
-    from ringmatch.data.records import BadRow, Query, checked
-
-    if isinstance(case, BadRow) or not fields:
-        return case
-    return case.model_copy(update={"query": checked(Query, dict(case.query) | fields)})

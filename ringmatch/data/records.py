@@ -89,6 +89,13 @@ class BadRow(Record):
     error: str
 
 
+def overridden(case: Case | BadRow, fields: dict[str, Any] | None) -> Case | BadRow:
+    """Options, as fields of a Query, beat a manifest's columns."""
+    if isinstance(case, BadRow) or not fields:
+        return case
+    return case.model_copy(update={"query": checked(Query, dict(case.query) | fields)})
+
+
 class Pose(Record):
     """A camera in a region's local metres."""
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ringmatch.data.datasets import note_of, open_cases
 from ringmatch.data.datasets.lazy import LazyCases
-from ringmatch.data.records import BadRow, Case, Query, checked
+from ringmatch.data.records import BadRow, Case, overridden
 from ringmatch.errors import InputError
 from ringmatch.evals import runs, stats
 from ringmatch.geo.gdal import display_name
@@ -43,10 +43,7 @@ class Selection:
 
         def make(at: int) -> Row:
             suite, index = chosen[at]
-            case = opened[suite][index]
-            if isinstance(case, BadRow) or not overrides:
-                return case
-            return case.model_copy(update={"query": checked(Query, dict(case.query) | overrides)})
+            return overridden(opened[suite][index], overrides)
 
         notes = [*filter(None, map(note_of, opened.values()))]
         stated = {name: display_name(str(value)) for name, value in (overrides or {}).items()}

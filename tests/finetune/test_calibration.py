@@ -9,7 +9,7 @@ from ringmatch.models.calibration import load_calibration
 
 
 def test_a_users_own_calibration_locates_and_keeps_places_out_of_their_fold(street, tmp_path):
-    cases = read_cases(build_towns(tmp_path, range(20, 30), TownSettings(cases=1, side_m=50)))
+    cases = read_cases(build_towns(tmp_path, range(20, 30), TownSettings(cases=1, side_m=90)))
     examples, skipped = open_labelled(cases, 100)
     assert (len(examples), skipped) == (10, 0)
     with pytest.raises(InputError, match="too few"):

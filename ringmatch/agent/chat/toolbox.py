@@ -174,7 +174,7 @@ class Toolbox:
 
     @property
     def _shortlist(self) -> list[Pose]:
-        return self._searched().places[: self.engine.settings.shortlist]
+        return self._searched().places
 
     def _weigh(self) -> None:
         """Conclude again with the verdict that the conversation asked for, if any."""

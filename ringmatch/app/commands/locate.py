@@ -55,14 +55,14 @@ def batch(
     from ringmatch.agent.batch import locate_cases
     from ringmatch.agent.settings import Settings
     from ringmatch.data.manifest import read_cases
-    from ringmatch.data.records import Case, checked
+    from ringmatch.data.records import Case, checked, overridden
     from ringmatch.data.results import Results
     from ringmatch.progress import track
 
     chosen, fields = checked(Settings, settings), options.query_fields(query)
     aerial = Path(fields.get("aerial", "")).absolute()  # which may lie among the photos
     cases = [
-        options.overridden(case, fields)
+        overridden(case, fields)
         for case in read_cases(source)
         if not (isinstance(case, Case) and case.query.photo.absolute() == aerial)
     ]
@@ -94,7 +94,7 @@ def demo(
 
     print("Drawing a synthetic town, 400 m wide, and a panorama in it.", file=sys.stderr)
     query, truth = write_demo(out, seed)
-    search = Localizer(verifier="ring").search(query)
+    search = Localizer(verifier="lvlm").search(query)
     best, true_m = search.fix.candidates[0], search.scene.to_local(truth)
     assert true_m
     write_report(search, out / "report.html", true_m)

@@ -28,6 +28,7 @@ class Scenarios:
             "locate": self._locate,
             "regions": self._regions,
             "map": self._map,
+            "correlator": self._correlator,
             "chat": self._chat,
             "page": self._page,
             "verify": self._verify,
@@ -60,6 +61,11 @@ class Scenarios:
 
     def _map(self) -> Iterator[Timing]:
         yield self.bench.batch("map of 128 m", self._town(128, region="map", cases=2))
+
+    def _correlator(self) -> Iterator[Timing]:
+        from ringmatch.evals.bench_correlator import time_correlators
+
+        yield from time_correlators(self.seed)
 
     def _chat(self) -> Iterator[Timing]:
         opening, follow_ups = f"{self._request}\n", "Why not the second candidate?\n" * 10

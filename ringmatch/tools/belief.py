@@ -19,7 +19,7 @@ CENTRING_M = 4.0
 MODE_POSES, MODE_CENTRES = 1000, 200
 COVERAGE = 0.9
 CONFIDENT_PROBABILITY = 0.85
-NO_MATCH_PROBABILITY = 0.5
+NO_MATCH_PROBABILITY = 0.7
 # Roofs lean, images are a little off their georeference and streets slope: no score shows that.
 UNSEEN_ERROR_M = 2.5
 NULL_LATTICE = 24

@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from ringmatch.app.options import overridden
 from ringmatch.errors import InputError
 
 Recipe = Literal["auto", "gps", "unscaled", "metric", "georeferenced", "pose", "position"]
@@ -40,7 +39,7 @@ def train_matcher(
 ) -> None:
     """Train a neural matcher from GPS and relative poses, for use as --sampler."""
     from ringmatch.data.datasets import open_cases
-    from ringmatch.data.records import Case
+    from ringmatch.data.records import Case, overridden
     from ringmatch.finetune import matcher, matcher_sources
     from ringmatch.finetune.matcher_data import gather
     from ringmatch.finetune.matcher_scores import score_matcher, with_truth

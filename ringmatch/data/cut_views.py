@@ -42,8 +42,12 @@ def _views(case: Case | BadRow, fov_deg: float, stem: Path) -> Iterator[Case]:
     for azimuth_deg in AZIMUTHS_DEG:
         path = stem.with_name(f"{stem.name}-{azimuth_deg}.jpg")
         with replacing(path, binary=True) as file:
-            Image.fromarray(photo.view(azimuth_deg, fov_deg, *VIEW_PX)[0]).save(file, "JPEG", quality=92)
-        given, true = (None if deg is None else (deg + azimuth_deg) % 360 for deg in (given_deg, true_deg))
+            Image.fromarray(photo.view(azimuth_deg, fov_deg, *VIEW_PX)[0]).save(
+                file, "JPEG", quality=92
+            )
+        given, true = (
+            None if deg is None else (deg + azimuth_deg) % 360 for deg in (given_deg, true_deg)
+        )
         camera = {"photo": path, "fov_deg": fov_deg, "heading_deg": given, "pitch_deg": 0.0}
         camera["camera_height_m"] = case.query.camera_height_m or PANORAMA_HEIGHT_M
         yield Case(

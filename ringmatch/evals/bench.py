@@ -98,7 +98,7 @@ def stages(manifest: Path, verifier: str) -> Timing:
         marks = [("", time.perf_counter())]
         localizer.search(
             case.query, on_step=lambda name, *_: marks.append((name, time.perf_counter()))
-        )  # noqa: B023
+        )
         runs.append(Counter())
         level = 0
         for (_, before_s), (name, after_s) in pairwise(marks):

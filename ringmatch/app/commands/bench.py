@@ -23,7 +23,8 @@ def bench(
     only: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="PART", help="batch, locate, regions, map, correlator, chat, page, verify or train."
+            metavar="PART",
+            help="batch, locate, regions, map, correlator, chat, page, verify or train.",
         ),
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Of the towns. Default: random.")] = None,

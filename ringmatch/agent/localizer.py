@@ -71,8 +71,9 @@ class Localizer:
         context = Context(search, self._judge, np.random.default_rng(self.settings.seed))
         with tracing_context(enabled=False):  # whatever the environment says, nothing is uploaded
             for step in LOCATE_GRAPH.stream({}, context=context, stream_mode="updates"):
-                for name, update in step.items() if on_step else ():
-                    on_step(name, update or {}, search)  # type: ignore[misc]
+                [(name, update)] = step.items()
+                if on_step:
+                    on_step(name, update or State(), search)
         return search
 
     def prepare(

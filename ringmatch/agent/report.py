@@ -28,15 +28,18 @@ def check_report_path(path: Path) -> None:
 def write_report(search: Search, path: Path, truth_m: tuple[float, float] | None = None) -> None:
     check_report_path(path)
     fix, scene = search.fix, search.scene
-    shown = fix.candidates[: RINGS_SHOWN if fix.verdict and len(fix.verdict.candidates) > 2 else 2]
+    judged = fix.verdict.candidates if fix.verdict else []
+    ranks = sorted({0, *(judged or range(len(fix.candidates))[:2])})[:RINGS_SHOWN]
+    shown = [fix.candidates[rank] for rank in ranks]
     evidence = search.evidence(shown)
     scale_m = radial_scale_m([evidence.ground_ring, *(each.ring for each in evidence.candidates)])
     compared = []
-    for candidate, seen in zip(shown, evidence.candidates, strict=True):
+    for rank, candidate, seen in zip(ranks, shown, evidence.candidates, strict=True):
         ground = evidence.ground_ring.turned(candidate.heading_deg)
         patch = Box.about(candidate.east_m, candidate.north_m, PATCH_SIDE_M / 2)
         compared.append(
             {
+                "number": rank + 1,
                 "patch": crop_picture(scene, patch, candidate, 400),
                 "plot": ring_plot(ground, seen.ring, scale_m),
                 "correlation": ground.correlation(seen.ring),

@@ -16,4 +16,6 @@ def write_demo(folder: Path, seed: int, side_m: float = 400) -> tuple[Query, Tru
         town.write_aerial(aerial)
         town.panorama(pose, width_px=2048).save(photo, quality=92)
     lat, lon = town.frame.to_lat_lon(pose.east_m, pose.north_m)
-    return Query(photo=photo, aerial=str(aerial), heading_deg=0), Truth(lat=lat, lon=lon)
+    return Query(photo=photo, aerial=str(aerial), heading_deg=0, fov_deg=360), Truth(
+        lat=lat, lon=lon
+    )

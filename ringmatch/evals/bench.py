@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -91,21 +91,22 @@ def stages(manifest: Path, verifier: str) -> Timing:
     from ringmatch.data.manifest import read_cases
     from ringmatch.data.records import Case
 
-    localizer, runs = Localizer(verifier=verifier), list[Counter[str]]()
-    for case in read_cases(manifest):
-        if not isinstance(case, Case):
-            continue
+    localizer = Localizer(verifier=verifier)
+
+    def timed(case: Case) -> dict[str, float]:
         marks = [("", time.perf_counter())]
         localizer.search(
-            case.query, on_step=lambda name, *_: marks.append((name, time.perf_counter()))
+            case.query, None, lambda name, *_: marks.append((name, time.perf_counter()))
         )
-        runs.append(Counter())
-        level = 0
+        seconds, level = defaultdict[str, float](float), 0
         for (_, before_s), (name, after_s) in pairwise(marks):
             level += name == "zoom"
             label = {"plant": "open", "sample": f"level {level}", "cluster": "zoom"}.get(name, name)
-            runs[-1][label] += after_s - before_s  # type: ignore[assignment]
+            seconds[label] += after_s - before_s
+        return seconds
+
+    runs = [timed(case) for case in read_cases(manifest) if isinstance(case, Case)]
     later = runs[1:] or runs
-    stages_s = {label: median(run[label] for run in later) for label in later[0]}
-    total_s = median(run.total() for run in later)
+    stages_s = {label: median(run[label] for run in later) for label in list(later[0])}
+    total_s = median(sum(run.values()) for run in later)
     return Timing(name=f"warm search, then {verifier}", total_s=total_s, stages_s=stages_s)

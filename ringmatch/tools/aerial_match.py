@@ -83,7 +83,7 @@ class AerialMatcher:
 
     @property
     def null_score(self) -> float:
-        """A photo with bolder templates scores higher on wrong ground too, so it must score more."""
+        """Bolder templates score higher on wrong ground too, so more is asked of them."""
         return float(self.calibration.null_slope) * float(self.band_products().sum())
 
     def band_products(self) -> Tensor:

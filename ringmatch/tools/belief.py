@@ -71,7 +71,7 @@ class Belief:
 
     def modes(self, count: int) -> list[Pose]:
         """The likeliest places, best first and at least APART_M apart; never none."""
-        left, found = self._only(np.argsort(-self.scores, stable=True)), []
+        left, found = self._only(np.argsort(-self.scores, stable=True)), list[Pose]()
         while len(left.scores) and len(found) < count:
             found.append(left._mode())
             # The margin is for the next mean, which may drift inward.

@@ -18,7 +18,7 @@ MAX_ROOT_M = 480.0
 ROOT_OVERLAP_M = 20.0
 LINK_SHARE = 0.05  # of a crop's side
 LINK_DEG = 25.0
-MEET_SHARE = 0.25  # crops whose centres are this close show much the same ground
+MIDDLE_SHARE = 0.25
 MEET_DEG = 12.0
 
 
@@ -129,9 +129,7 @@ def zoom(
 
 
 def _meet(child: Branch, other: Branch, region: Box) -> bool:
-    """Whether `other` shows the same ground and heading, and holds the child's own cluster."""
-    ours, theirs = crop_of(child, region), crop_of(other, region)
-    apart_m = max(abs(ours.west_m - theirs.west_m), abs(ours.north_m - theirs.north_m))
+    """Whether `other` faces the same way and already holds the middle of the child's crop."""
+    middle = region.crop(child.east_m, child.north_m, MIDDLE_SHARE * child.side_m).padded(-0.01)
     same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= MEET_DEG
-    held = theirs.contains(child.east_m, child.north_m)
-    return bool(apart_m <= MEET_SHARE * child.side_m and same_heading and held)
+    return same_heading and crop_of(other, region).overlap(middle) == middle

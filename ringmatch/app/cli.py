@@ -1,6 +1,7 @@
 """The command line. It imports nothing heavy, so that `--help` answers at once."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -36,6 +37,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Torch's threads otherwise spin while they wait, which costs tenfold on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     try:
         build_app()()
     except InputError as error:

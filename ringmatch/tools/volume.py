@@ -1,6 +1,7 @@
 """The pose volume: a log-score for every heading and position."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -63,6 +64,7 @@ def resampled(layers: Tensor, source: Grid, target: Grid) -> Tensor:
     return down @ layers @ across.T
 
 
+@lru_cache(maxsize=64)
 def _shares(edge: float, ratio: float, count: int, source_count: int) -> Tensor:
     """Each target cell's share of each source cell along one axis, by the Catmull-Rom cubic."""
     centres = (edge + (torch.arange(count) + 0.5) * ratio).clamp(0.5, source_count - 0.5)

@@ -112,13 +112,15 @@ def zoom(
         )
         children.append((child.model_copy(update={"score": score(child)}), found.size))
     merged: list[Branch] = []
+    crops: list[Box] = []
     for child, size in sorted(children, key=lambda pair: -pair[0].score):
-        met = next((i for i, other in enumerate(merged) if _meet(child, other, region)), None)
+        met = _holder(child, merged, crops, region)
         if met is None:
             merged.append(child)
+            crops.append(crop_of(child, region))
         else:
-            joined = merged[met].model_copy(update={"votes": merged[met].votes + size})
-            merged[met] = joined.model_copy(update={"score": score(joined)})
+            merged[met] = merged[met].model_copy(update={"votes": merged[met].votes + size})
+    merged = [child.model_copy(update={"score": score(child)}) for child in merged]
     merged.sort(key=lambda child: -child.score)
     hopeful = sum(child.score >= merged[0].score - hopeless_below for child in merged)
     kept = min(beam_width, hopeful)
@@ -128,8 +130,12 @@ def zoom(
     ]
 
 
-def _meet(child: Branch, other: Branch, region: Box) -> bool:
-    """Whether `other` faces the same way and already holds the middle of the child's crop."""
+def _holder(child: Branch, others: list[Branch], crops: list[Box], region: Box) -> int | None:
+    """The first other branch that faces the same way and holds the middle of the child's crop."""
     middle = region.crop(child.east_m, child.north_m, MIDDLE_SHARE * child.side_m).padded(-0.01)
-    same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= MEET_DEG
-    return same_heading and crop_of(other, region).overlap(middle) == middle
+    corners = (middle.west_m, middle.south_m), (middle.east_m, middle.north_m)
+    for index, (other, crop) in enumerate(zip(others, crops, strict=True)):
+        same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= MEET_DEG
+        if same_heading and all(crop.contains(*corner) for corner in corners):
+            return index
+    return None

@@ -7,6 +7,7 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
+from PIL import Image
 
 from tests.agent.chat.conftest import town  # noqa: F401
 from tests.models.lvlm_fakes import save_pairs
@@ -17,7 +18,7 @@ expect = playwright.expect
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 QUIET = "gpu quic background-networking component-update sync"
 MARKUP = "<img src=x onerror=window.ran=1> ${window.ran=1} {{value}}"
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +86,7 @@ def test_from_upload_to_result_unseen_by_another_browser(town, visit, address): 
     expect(log.locator(".step img").first).to_be_visible()
 
     view = page.locator(".view img")
-    scale = view.bounding_box()["width"] / 450  # the aerial image's width
+    scale = view.bounding_box()["width"] / Image.open(town.aerial).width
     view.click(position={"x": town.fix.x_px * scale, "y": town.fix.y_px * scale})
     expect(log).to_contain_text(re.compile(r"Yes, that is the best place.* is [01] m from"))
     with page.expect_download() as download:

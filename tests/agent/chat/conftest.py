@@ -13,7 +13,7 @@ from ringmatch.app.demo import write_demo
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
     """A small synthetic town in a folder with a space in its name, and what `locate` says of it."""
-    query, _ = write_demo(tmp_path_factory.mktemp("chat") / "my town", seed=7, side_m=90)
+    query, _ = write_demo(tmp_path_factory.mktemp("chat") / "my town", seed=7, side_m=120)
     engine = Engine(verifier="none")
     fix = engine.localizer.search(query).fix
     return SimpleNamespace(

@@ -22,8 +22,8 @@ def pose_loss(volume: PoseVolume, label: Pose) -> Tensor:
     """The labelled position and heading."""
     log_p = _log_probabilities(volume)
     turn = (label.heading_deg - float(volume.headings_deg[0])) * len(log_p) / 360
-    at_heading = sum(weight * log_p[index % len(log_p)] for index, weight in _between(turn))
-    return -_at_position(at_heading, volume, label)
+    terms = [weight * log_p[index % len(log_p)] for index, weight in _between(turn)]
+    return -_at_position(torch.stack(terms).sum(0), volume, label)
 
 
 def position_loss(volume: PoseVolume, label: Pose) -> Tensor:

@@ -14,7 +14,7 @@ from ringmatch.data.sfm import PoseFrame
 from ringmatch.errors import InputError
 from ringmatch.finetune import losses
 from ringmatch.finetune.loop import History, Schedule, train
-from ringmatch.finetune.matcher_data import Example, partners, sequences, turned_onto_gps
+from ringmatch.finetune.matcher_data import Example, gps_fit, partners, sequences, turned_onto_gps
 from ringmatch.geo.frames import Box, Grid
 from ringmatch.models.hub import best_device
 from ringmatch.models.matcher_inputs import layer_names
@@ -50,8 +50,17 @@ def describe(recipe: Recipe) -> str:
 
 
 def best_recipe(examples: list[Example], frame: PoseFrame) -> Recipe:
-    """Relative poses are used when at least half of the photos have them."""
-    return frame if 2 * sum(map(len, sequences(examples))) >= len(examples) else "gps"
+    """Relative poses are used when at least half of the photos have them.
+
+    Metric poses count as georeferenced if nearly all of their sequences fit the GPS track.
+    """
+    groups = sequences(examples)
+    posed = sum(map(len, groups))
+    if 2 * posed < len(examples):
+        return "gps"
+    if frame == "metric" and sum(len(each) for each in groups if gps_fit(each)[1]) > 0.9 * posed:
+        return "georeferenced"
+    return frame
 
 
 def training_items(examples: list[Example], recipe: Recipe, frame: PoseFrame) -> list[Item]:
@@ -120,7 +129,8 @@ def augmented_volumes(matcher: TrainedMatcher, examples: list[Example]) -> list[
     for example, symmetry in zip(examples, symmetries, strict=True):
         fix_m = torch.tensor([example.fix.east_m, example.fix.north_m])
         centre = ((fix_m + (2 * torch.rand(2) - 1) * size.jitter_m) / size.cell_m).round()
-        box = Box.about(*(centre * size.cell_m).tolist(), size.tile_m / 2)
+        east_m, north_m = (centre * size.cell_m).tolist()
+        box = Box.about(east_m, north_m, size.tile_m / 2)
         grids.append(Grid.covering(box, size.cell_m))
         tiles.append(_mirrored(example.site.layers(grids[-1]), symmetry).rot90(symmetry, (1, 2)))
     fields = matcher.network.tile(torch.stack(tiles).to(best_device()).float())

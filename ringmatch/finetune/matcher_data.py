@@ -1,6 +1,5 @@
 """Geotagged photos as examples for the matcher."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -31,6 +30,7 @@ from ringmatch.progress import track
 from ringmatch.tools.scene import height_prior, query_photo
 
 MAX_PAIR_M = 100.0
+MAX_MISFIT = 0.25  # the GPS scatter about a fitted track, as a share of that track's spread
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ class Examples:
 
 def gather(cases: Iterable[Case | BadRow], against: Against, size: MatcherSize) -> Examples:
     """Encode each photo once, and count those that cannot be used. No `true_` label is read."""
-    found, sites = Examples(), {}
+    found = Examples()
+    sites: dict[tuple, Site] = {}
     for case in track(cases, "Encoding photos"):
         try:
             outcome = _example(case, against, size, sites)
@@ -115,12 +116,12 @@ def _example(
     heading_deg = photo.heading_deg if query.heading_deg is None else query.heading_deg
     has_heading = heading_deg not in (None, "unknown")
     fix = Pose(east_m=east_m, north_m=north_m, heading_deg=heading_deg if has_heading else 0)
-    relative = case.odometry and Pose(
-        east_m=case.odometry.right_m,
-        north_m=case.odometry.forward_m,
-        heading_deg=case.odometry.heading_deg,
-    )
-    return Example(case, site, fix, has_heading, relative if case.sequence else None)
+    relative = None
+    if case.sequence and (moved := case.odometry):
+        relative = Pose(
+            east_m=moved.right_m, north_m=moved.forward_m, heading_deg=moved.heading_deg
+        )
+    return Example(case, site, fix, has_heading, relative)
 
 
 def sequences(examples: Iterable[Example]) -> list[list[Example]]:
@@ -144,17 +145,25 @@ def partners(groups: list[list[Example]]) -> list[tuple[Example, list[Example]]]
     return paired
 
 
-def turned_onto_gps(group: list[Example]) -> list[Example]:
-    """Turn a sequence's metric poses to face north, by the rigid fit to its GPS track."""
+def gps_fit(group: list[Example]) -> tuple[complex, bool]:
+    """The turn that lays a sequence's metric poses on its GPS track, and whether it is sure."""
     poses = [example.relative for example in group if example.relative]
     track_m = np.array([complex(pose.east_m, pose.north_m) for pose in poses])
     gps_m = np.array([complex(example.fix.east_m, example.fix.north_m) for example in group])
-    angle = np.angle(np.vdot(track_m - track_m.mean(), gps_m - gps_m.mean()))
-    turned = (
-        Pose(east_m=at.real, north_m=at.imag, heading_deg=pose.heading_deg - math.degrees(angle))
-        for pose, at in zip(poses, track_m * np.exp(1j * angle), strict=True)
-    )
-    return [replace(example, relative=pose) for example, pose in zip(group, turned, strict=True)]
+    track_m, gps_m = track_m - track_m.mean(), gps_m - gps_m.mean()
+    turn = np.exp(1j * np.angle(np.vdot(track_m, gps_m)))
+    return turn, bool((gps_m - turn * track_m).std() < MAX_MISFIT * track_m.std())
+
+
+def turned_onto_gps(group: list[Example]) -> list[Example]:
+    turn, _ = gps_fit(group)
+
+    def turned(pose: Pose) -> Pose:
+        at_m = turn * complex(pose.east_m, pose.north_m)
+        heading_deg = pose.heading_deg - np.angle(turn, deg=True)
+        return Pose(east_m=at_m.real, north_m=at_m.imag, heading_deg=heading_deg)
+
+    return [replace(each, relative=each.relative and turned(each.relative)) for each in group]
 
 
 @lru_cache(maxsize=2048)

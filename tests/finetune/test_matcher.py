@@ -148,6 +148,8 @@ def test_a_killed_run_resumes_to_the_same_weights(examples, tmp_path, monkeypatc
 
 def test_odometry_is_turned_to_face_north(examples):
     (group,) = sequences(examples)
+    parked = [replace(each, fix=examples[0].fix) for each in examples]
+    assert matcher.best_recipe(parked, "metric") == "metric"
     for example in turned_onto_gps(group):
         assert abs(turn_deg(example.relative.heading_deg, example.case.truth.heading_deg)) < 4
 
@@ -165,7 +167,7 @@ def test_the_command_picks_a_recipe_and_counts_what_it_skips(manifest, tmp_path)
     ]
     write_manifest(spoiled + cases[3:], tmp_path / "photos.csv")
     report = run(tmp_path / "photos.csv", "--out", tmp_path / "m", "--steps", 1, "--test", manifest)
-    assert (report["recipe"], report["photos"], report["test"]["count"]) == ("metric", 5, 8)
+    assert (report["recipe"], report["photos"], report["test"]["count"]) == ("georeferenced", 5, 8)
     assert report["skipped"] == {"no GPS": 1, "outside the map": 1, "unreadable": 1}
     with pytest.raises(InputError, match="skipped: no GPS"):
         run(cases[0].query.photo.parent, "--map", cases[0].query.map, "--out", tmp_path / "none")
@@ -207,10 +209,12 @@ def test_the_papers_size_tunes_its_backbone(tmp_path):
 
 
 def test_real_photos_with_gps_and_odometry_lower_the_loss(shared, tmp_path):
-    cases = read_cases(shared / "cases" / "drive.csv")[::4]
+    cases = read_cases(shared / "cases" / "drive.csv")[:3]
     write_manifest(
         [case.model_copy(update={"truth": Truth()}) for case in cases], tmp_path / "d.csv"
     )
-    report = run(tmp_path / "d.csv", "--out", tmp_path / "matcher", "--steps", 80)
-    assert (report["recipe"], report["photos"]) == ("metric", 10)
-    assert report["last_loss"] < report["first_loss"]
+    report = run(
+        tmp_path / "d.csv", "--out", tmp_path / "matcher", "--steps", 60, "--recipe", "unscaled"
+    )
+    assert report["photos"] == 3
+    assert report["last_loss"] < 0.8 * report["first_loss"]

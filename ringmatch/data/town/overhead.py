@@ -34,7 +34,7 @@ def paint_shadows(scenery: Scenery, grid: Grid) -> Image.Image:
     for quad in _pixels(np.stack([start, end, *tips], 1)[wanted], grid):
         draw.polygon(quad, 255)
     centres, turns = scenery.tree_centres, np.exp(2j * np.pi * np.arange(24) / 24)
-    for index in np.flatnonzero(near.contains(centres.real, centres.imag)):
+    for index in np.flatnonzero(near.contains(centres.real, centres.imag)).tolist():
         tree = scenery.trees[index]
         rim = turns * tree.radius_m * (0.95 + 0.09 * noise(np.arange(24), index, 1, 0))
         draw.polygon(_pixels(tree.centre + cast * tree.crown_height_m + rim, grid), 215)

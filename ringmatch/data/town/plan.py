@@ -149,7 +149,8 @@ def _build_block(
     on_grid = outline / grid_direction
     outline = np.roll(outline, -np.argmin(on_grid.real + on_grid.imag))
     *sizes_m, (fewest, most) = LOTS[kind]
-    allowed, taken = land.buffer(1), []
+    allowed = land.buffer(1)
+    taken: list[Polygon] = []
     for start, end in zip(outline, np.roll(outline, -1), strict=True):
         length_m, along_m = abs(end - start), sizes_m[2][0]
         direction = (end - start) / length_m

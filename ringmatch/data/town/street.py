@@ -121,7 +121,7 @@ class Shot:
     def _draw_trees(self) -> None:
         """Each crown is a ragged disc that faces the camera."""
         offsets = self.scenery.tree_centres - self.position
-        for index in np.flatnonzero(abs(offsets) < SIGHT_M * 0.75):
+        for index in np.flatnonzero(abs(offsets) < SIGHT_M * 0.75).tolist():
             tree, offset = self.scenery.trees[index], offsets[index]
             radius_m, seen = tree.radius_m, offset / self.rays
             columns = np.flatnonzero((abs(seen.imag) < 1.25 * radius_m) & (seen.real > 0))

@@ -20,7 +20,7 @@ def _noise_tile(falloff: float) -> np.ndarray:
     return ((tile - tile.mean()) / tile.std()).astype(np.float32).ravel()
 
 
-def noise(x: np.ndarray, y: np.ndarray, step: float, falloff: float = 1.0) -> np.ndarray:
+def noise(x: np.ndarray, y: np.ndarray | int, step: float, falloff: float = 1.0) -> np.ndarray:
     """Unit-variance noise with one value every `step`; a higher `falloff` is smoother."""
     column, row = (np.floor(axis * (1 / step)).astype(np.int32) & NOISE_PX - 1 for axis in (x, y))
     return _noise_tile(falloff).take(row * NOISE_PX + column)

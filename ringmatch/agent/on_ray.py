@@ -62,7 +62,7 @@ def _connect(address: str) -> Any:
 
         ray._private.ray_constants.ENABLE_RAY_CLUSTER &= not local  # if it was imported earlier
     except ImportError:
-        raise InputError("--ray: Ray is not installed; install ringmatch's `ray` extra") from None
+        raise InputError("--ray: not installed; in the checkout, pip install '.[ray]'") from None
     connect = partial(ray.init, address, log_to_driver=False, logging_level="error")
     try:
         with redirect_stdout(sys.stderr):

@@ -64,7 +64,7 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
     except UnidentifiedImageError:
         if path.suffix.lower() in HEIC_SUFFIXES and "HEIF" not in Image.OPEN:
             raise InputError(
-                f"{path}: HEIC needs an extra; pip install 'ringmatch[heic]'"
+                f"{path}: HEIC needs an extra; in the checkout, pip install '.[heic]'"
             ) from None
         raise InputError(f"{path}: not an image; give a JPEG, PNG, TIFF, WebP or HEIC") from None
     except (OSError, ValueError, EOFError, SyntaxError, RuntimeError):

@@ -87,7 +87,9 @@ def mcp(folder: Folders = None, offer: Offers = None, *, settings: Options) -> N
 
 def _require(module: str, extra: str) -> None:
     if not find_spec(module):
-        raise InputError(f"{module}: it is not installed; run pip install 'ringmatch[{extra}]'")
+        raise InputError(
+            f"{module}: it is not installed; in the checkout, pip install '.[{extra}]'"
+        )
 
 
 def _checked(folders: list[Path] | None) -> list[Path]:

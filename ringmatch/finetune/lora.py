@@ -60,7 +60,7 @@ class Tuning:
         data_ids: Iterable[str],
         out: Path,
     ) -> History:
-        from accelerate import PartialState
+        from accelerate import Accelerator
 
         if (out / ADAPTER_CONFIG).exists() and not (out / "history.json").exists():
             raise InputError(f"{out}: it already holds an adapter. Choose another --out.")
@@ -68,7 +68,7 @@ class Tuning:
         identity = content_key(*made_of, *data_ids)
         network, schedule = self.lvlm.network, self.recipe.schedule
         history = train(network, batch_loss, examples, schedule, out, validate, identity)
-        if PartialState().is_main_process:
+        if Accelerator().is_main_process:
             self._save(network, out)
         return history
 

@@ -81,6 +81,7 @@ def _crop(region: Box, truth_m: tuple[float, float], turn: int, rng: np.random.G
     if level := turn % (1 + len(sides_m)):
         # The search centres a crop on its last guess, so the camera is more often central.
         side_m = sides_m[level - 1]
-        return region.crop(*(truth_m + rng.triangular(-0.5, 0, 0.5, 2) * side_m), side_m)
+        east_m, north_m = truth_m + rng.triangular(-0.5, 0, 0.5, 2) * side_m
+        return region.crop(east_m, north_m, side_m)
     crops = [crop_of(root, region) for root in roots(region, 0)]
     return next(crop for crop in crops if crop.contains(*truth_m))

@@ -57,8 +57,10 @@ class Template:
         images: list[Image.Image] = []
         try:
             texts = self._compiled.render(variables, _images=images).split(IMAGE_MARK)
-            pairs = zip(texts, [*images, ""], strict=True)
-            return Prompt(tuple(part for pair in pairs for part in pair if part != ""))
+            parts: list[str | Image.Image] = [texts[0]]
+            for image, text in zip(images, texts[1:], strict=True):
+                parts += [image, text]
+            return Prompt(tuple(part for part in parts if part != ""))
         except InputError:
             raise
         except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:

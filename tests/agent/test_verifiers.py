@@ -33,6 +33,15 @@ def test_ring_correlation_finds_the_place_whose_ring_it_is(true):
     assert np.argmax(verdict.probabilities) == true
 
 
+@pytest.mark.parametrize("kind", ["visual", "visual+ring"])
+def test_the_shipped_verifier_finds_the_true_place_in_both_orders(kind):
+    verifier = make_verifier("lvlm", kind)
+    for true in (0, 1):
+        verdict = verifier.verify(town_evidence(true=true))
+        assert verdict.choices == [true, 1 - true]
+        assert verdict.probabilities[true] > 0.7
+
+
 def test_a_bias_for_a_position_cancels(tmp_path):
     def biased(prompt):
         correlations = np.array(prompt.parts[0].split(), float)
@@ -111,15 +120,14 @@ def served(monkeypatch, tmp_path):
             server.terminate()
 
 
-def test_a_real_server_gives_the_choices_that_the_logits_give(served, monkeypatch, tmp_path):
+def test_the_api_path_against_a_real_server(served, monkeypatch, tmp_path):
     monkeypatch.setenv("RINGMATCH_API_MAX_TOKENS", "8")
-    (tmp_path / "p").write_text(
-        "{{ photo(128) }}What is in the image?\nA. A cake\nB. A street\nAnswer with the letter."
-    )
-    remote, local = (
-        make_verifier(name, prompt=tmp_path / "p").verify(town_evidence())
-        for name in (served, SMOLVLM)
-    )
-    assert remote.outcome == "answered", remote.reason
-    assert remote.choices == local.choices
-    assert abs(remote.tokens - local.tokens) < 16  # so the image arrived, and the text whole
+    question = "Is this a cake or a street?\nA. A cake\nB. A street\nAnswer with the letter."
+    verdicts = []
+    for source in (question, "{{ photo(128) }}" + question):
+        (tmp_path / "p").write_text(source)
+        verdicts.append(make_verifier(served, prompt=tmp_path / "p").verify(town_evidence()))
+    without_image, verdict = verdicts
+    assert verdict.outcome == "answered", verdict.reason
+    assert verdict.probabilities == [0.5, 0.5]  # one letter, whatever the order, is no evidence
+    assert verdict.tokens > without_image.tokens > 0

@@ -41,7 +41,18 @@ def town(tmp_path_factory):
 def sampler(qwen, town, tmp_path_factory):
     out = tmp_path_factory.mktemp("sampler")
     (prompt := out.with_suffix(".jinja")).write_text("{{ photo(64) }}{{ crop(64) }}?")
-    options = ["--steps", 60, "--batch-size", 2, "--learning-rate", 0.01, "--prompt", prompt]
+    options = [
+        "--steps",
+        120,
+        "--batch-size",
+        2,
+        "--learning-rate",
+        0.006,
+        "--rank",
+        16,
+        "--prompt",
+        prompt,
+    ]
     run("train", "sampler", town[0], "--out", out, "--model", qwen, *options)
     return out
 

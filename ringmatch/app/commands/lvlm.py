@@ -28,9 +28,9 @@ def train_verifier(
     out: Out,
     model: Base = SMOLVLM,
     prompt: PromptName = None,
-    steps: Steps = 800,
+    steps: Steps = 360,
     batch_size: BatchSize = 4,
-    learning_rate: LearningRate = 5e-4,
+    learning_rate: LearningRate = 7e-4,
     rank: Rank = 8,
     seed: Seed = 0,
 ) -> None:
@@ -50,9 +50,9 @@ def train_sampler(
     out: Out,
     model: Base = SMOLVLM,
     prompt: PromptName = None,
-    steps: Steps = 500,
+    steps: Steps = 700,
     batch_size: BatchSize = 8,
-    learning_rate: LearningRate = 5e-4,
+    learning_rate: LearningRate = 1e-3,
     rank: Rank = 8,
     seed: Seed = 0,
 ) -> None:
@@ -85,7 +85,7 @@ def show_prompt(
 
 def _pairs(data: str, out: Path) -> "PairFolder":
     """Cases are searched first, and their hard pairs kept with the adapter."""
-    from accelerate import PartialState
+    from accelerate import Accelerator
 
     from ringmatch.data.cache import content_key
     from ringmatch.data.datasets import open_cases
@@ -95,7 +95,7 @@ def _pairs(data: str, out: Path) -> "PairFolder":
     if Path(data, HEADER).is_file():
         return PairFolder(Path(data))
     folder = out / f"pairs-{content_key(data)[:8]}"
-    with PartialState().main_process_first():
+    with Accelerator().main_process_first():
         built = build_pairs(open_cases(data), folder, test_fraction=0)
     print(
         f"{data}: {len(built.pairs)} pairs; {len(built.skipped)} cases gave none", file=sys.stderr

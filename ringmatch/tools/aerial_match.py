@@ -1,7 +1,8 @@
 """Scoring poses by the aerial image's appearance."""
 
 import math
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -27,7 +28,6 @@ class AerialRegion:
 
     def __init__(self, aerial: Aerial, box: Box, calibration: Calibration) -> None:
         self.aerial, self.box, self.calibration = aerial, box, calibration
-        self.correlator = lru_cache(maxsize=32)(self._correlator)
 
     @cached_property
     def field(self) -> Field:
@@ -50,13 +50,19 @@ class AerialRegion:
         field = self.field.within(Grid.covering(about.box, TOKEN_M))
         return resampled(field.features, field.grid, about)
 
-    def _correlator(self, box: Box, cell_m: float) -> tuple[Correlator, Grid]:
-        """For cameras in a box, on tokens or half tokens; and the grid of its scores."""
-        needed = box.padded(REACH_M).overlap(self.aerial.box.padded(TOKEN_M)) or box
-        field = self.field.within(Grid.covering(needed, TOKEN_M))
-        grid = Grid.covering(field.grid.box, cell_m)
-        features = F.interpolate(field.features[None], grid.shape, mode="bilinear")[0]
-        return Correlator(features, round(REACH_M / cell_m)), grid
+    @cached_property
+    def correlator(self) -> Callable[[Box, float], tuple[Correlator, Grid]]:
+        # A cached method would make a cycle, and keep the region until a full garbage collection.
+        return lru_cache(maxsize=32)(partial(_correlator, self.field, self.aerial.box))
+
+
+def _correlator(whole: Field, extent: Box, box: Box, cell_m: float) -> tuple[Correlator, Grid]:
+    """For cameras in a box, on tokens or half tokens; and the grid of its scores."""
+    needed = box.padded(REACH_M).overlap(extent.padded(TOKEN_M)) or box
+    field = whole.within(Grid.covering(needed, TOKEN_M))
+    grid = Grid.covering(field.grid.box, cell_m)
+    features = F.interpolate(field.features[None], grid.shape, mode="bilinear")[0]
+    return Correlator(features, round(REACH_M / cell_m)), grid
 
 
 class AerialMatcher:
@@ -67,7 +73,7 @@ class AerialMatcher:
     ) -> None:
         self.photo, self.region, self.calibration = photo, region, calibration
         self.weights = dict(zip(KINDS, calibration.weights.tolist(), strict=True))
-        self._built = cache(self._build)
+        self._built: dict[tuple[str, float], Tensor] = {}
 
     def scores(
         self, kinds: tuple[str, ...], grid: Grid, headings_deg: Tensor, heights_m: list[float]
@@ -132,7 +138,10 @@ class AerialMatcher:
 
     def _template(self, kind: str, heading_deg: float) -> Tensor:
         view_deg = round(heading_deg / VIEW_STEP_DEG) * VIEW_STEP_DEG % 360
-        return self._built(kind, view_deg if kind in templates.OVERHEAD_VIEWS else 0)
+        key = kind, view_deg if kind in templates.OVERHEAD_VIEWS else 0
+        if key not in self._built:
+            self._built[key] = self._build(*key)
+        return self._built[key]
 
     def _build(self, kind: str, heading_deg: float) -> Tensor:
         if kind == "markings":

@@ -88,7 +88,7 @@ class PhotoFeatures:
 
     def __init__(self, photo: Photo) -> None:
         self.photo = photo
-        self.overhead = cache(self._encode_overhead)
+        self._overheads: dict[tuple[float, int, float], Tensor] = {}
 
     @cached_property
     def band(self) -> Strip:
@@ -114,6 +114,11 @@ class PhotoFeatures:
         bearing_deg, down_deg = _ground_directions(reach_m, 2 * side_px)
         rgb, seen = self._ground.at(bearing_deg - heading_deg, down_deg)
         return F.avg_pool2d(rgb, 2), seen[::2, ::2]
+
+    def overhead(self, reach_m: float, tokens: int, heading_deg: float) -> Tensor:
+        if (view := (reach_m, tokens, heading_deg)) not in self._overheads:
+            self._overheads[view] = self._encode_overhead(*view)
+        return self._overheads[view]
 
     def _encode_overhead(self, reach_m: float, tokens: int, heading_deg: float) -> Tensor:
         rgb, seen = self.flattened(reach_m, tokens * PATCH_PX, heading_deg)

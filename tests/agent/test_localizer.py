@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import rasterio
@@ -46,6 +49,20 @@ def test_a_run_repeats_and_later_ones_encode_no_aerial_window(search, street, mo
     again = ringmatch.locate(street.photo, aerial=street.aerial, heading_deg=0, verifier="none")
     assert again.model_dump(exclude={"seconds"}) == search.fix.model_dump(exclude={"seconds"})
     assert shapes == [1, 1, 1]  # the band and the two overhead views
+
+
+def test_a_photo_and_its_region_are_freed_without_the_garbage_collector(street):
+    gc.disable()
+    try:
+        search = ringmatch.Localizer().search(
+            Query(photo=street.photo, aerial=str(street.aerial), heading_deg=0)
+        )
+        matcher = search.scorer.aerial
+        held = [weakref.ref(each) for each in (matcher, matcher.photo, matcher.region)]
+        del search, matcher
+        assert [each() for each in held] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_an_unknown_heading_is_searched(localizer, street, tmp_path):

@@ -7,11 +7,12 @@ from functools import partial
 from ringmatch.agent.localizer import Localizer
 from ringmatch.data.records import Candidate, Case, Fix, Pose
 from ringmatch.errors import InputError
-from ringmatch.geo.frames import LocalFrame
+from ringmatch.geo.frames import Grid, LocalFrame
+from ringmatch.tools.aerial_features import TOKEN_M
 from ringmatch.tools.belief import CONFIDENT_PROBABILITY
 from ringmatch.tools.fuse import Frame, Fused, fuse
 from ringmatch.tools.match import WHOLE_REGION
-from ringmatch.tools.scene import Scene, open_scene
+from ringmatch.tools.scene import Scene, no_imagery, open_scene
 from ringmatch.tools.volume import PoseVolume
 
 
@@ -23,8 +24,7 @@ def locate_sequence(localizer: Localizer, cases: list[Case]) -> list[Fix | str]:
     shared: LocalFrame | None = None
     for index, case in enumerate(cases):
         try:
-            scene = open_scene(case.query, shared)
-            scene.photo.band(8, 45, -45)  # finds a damaged file, or a missing field of view, now
+            scene = _usable_scene(case, shared)
         except InputError as error:
             outcomes[index] = str(error)
             continue
@@ -44,6 +44,15 @@ def locate_sequence(localizer: Localizer, cases: list[Case]) -> list[Fix | str]:
         scene = open_scene(cases[index].query, shared)
         outcomes[index] = _fix(found, scene, shared, seconds, len(frames))
     return [outcomes[index] for index in range(len(cases))]
+
+
+def _usable_scene(case: Case, shared: LocalFrame | None) -> Scene:
+    """Raises now what would otherwise stop the whole chain half way."""
+    scene = open_scene(case.query, shared)
+    scene.photo.band(8, 45, -45)  # a damaged file, or a missing field of view
+    if scene.aerial and not scene.aerial.read(Grid.covering(scene.box, TOKEN_M))[1].any():
+        raise no_imagery(scene.aerial.name)
+    return scene
 
 
 def _origin_m(scene: Scene, shared: LocalFrame | None) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from ringmatch.geo.frames import turn_deg
 from ringmatch.tools.belief import Belief
 from ringmatch.tools.lvlm_sampler import LvlmSampler
 from ringmatch.tools.match import STAGES, PoseScorer
-from ringmatch.tools.scene import Scene
+from ringmatch.tools.scene import Scene, no_imagery
 from ringmatch.tools.volume import PoseVolume
 from ringmatch.tools.zoom import LINK_DEG, ZOOM_SIDES_M, crop_of
 
@@ -72,10 +72,7 @@ class DenseSampler:
                 self.volumes[branch.index] = self.scorer.volume(crop, stage, branch.heading_deg)
         if not any(volume.scores.isfinite().any() for volume in self.volumes.values()):
             aerial = self.scorer.scene.aerial
-            raise InputError(
-                f"{aerial.name if aerial else 'the map'}: has nothing but no-data where the photo "
-                "is looked for; check --near and --radius, or give another file"
-            )
+            raise no_imagery(aerial.name if aerial else "the map")
         return [_systematic(self.volumes[branch.index], count, rng) for branch in branches]
 
     def beam_width(self, roots: int) -> int:

@@ -75,6 +75,13 @@ class Scene:
         return None
 
 
+def no_imagery(name: str) -> InputError:
+    return InputError(
+        f"{name}: has nothing but no-data where the photo is looked for; check --near and "
+        "--radius, or give another file"
+    )
+
+
 def query_photo(query: Query) -> Photo:
     """The photo, tilted as the query says or else as its tags or its vertical edges do."""
     photo = read_photo(query.photo, query.fov_deg)

@@ -1,6 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# As the command line sets them; the libraries read them once, on import.
+os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 @pytest.fixture(scope="session")

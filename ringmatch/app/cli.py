@@ -39,6 +39,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Torch's threads otherwise spin while they wait, which costs tenfold on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         build_app()()
     except InputError as error:

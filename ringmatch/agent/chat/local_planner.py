@@ -35,7 +35,6 @@ class LocalPlanner:
         if self.sees:
             self.processor, self.network = source.load_processor(), source.load_network()
         else:
-            transformers.utils.logging.disable_progress_bar()
             with loading(source.base):
                 self.processor = transformers.AutoTokenizer.from_pretrained(source.base)
                 network = transformers.AutoModelForCausalLM.from_pretrained(

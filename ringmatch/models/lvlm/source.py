@@ -76,9 +76,7 @@ class Source:
         """An adapter is merged into the weights, unless it is to be trained further."""
         from safetensors import SafetensorError
         from transformers import AutoModelForImageTextToText
-        from transformers.utils.logging import disable_progress_bar
 
-        disable_progress_bar()
         revision = self.base_revision()
         with loading(self.base):
             network = AutoModelForImageTextToText.from_pretrained(

@@ -15,6 +15,8 @@ from ringmatch.tools.match import WHOLE_REGION
 from ringmatch.tools.scene import Scene, no_imagery, open_scene
 from ringmatch.tools.volume import PoseVolume
 
+UNLINKED = "located singly, since no odometry or GPS track links it to the rest of its sequence"
+
 
 def locate_sequence(localizer: Localizer, cases: list[Case]) -> list[Fix | str]:
     """A frame that cannot be read is reported, and the rest are fused without it."""
@@ -38,11 +40,15 @@ def locate_sequence(localizer: Localizer, cases: list[Case]) -> list[Fix | str]:
         east_m, north_m = _origin_m(scene, shared)
         gps_m = scene.prior_m and (scene.prior_m[0] + east_m, scene.prior_m[1] + north_m)
         frames[index] = Frame(partial(_volume, localizer, case, shared), case.odometry, gps_m)
-    fused = fuse(list(frames.values())) if frames else []
+    results = zip(frames, fuse(list(frames.values())), strict=True)
+    fused = {index: found for index, found in results if found}
     seconds = (time.perf_counter() - started_s) / len(cases)
-    for index, found in zip(frames, fused, strict=True):
+    for index in sorted(frames.keys() - fused.keys()):
+        fix = localizer.search(cases[index].query, cases[index].place).fix
+        outcomes[index] = fix.model_copy(update={"notes": [*fix.notes, UNLINKED]})
+    for index, found in fused.items():
         scene = open_scene(cases[index].query, shared)
-        outcomes[index] = _fix(found, scene, shared, seconds, len(frames))
+        outcomes[index] = _fix(found, scene, shared, seconds, len(fused))
     return [outcomes[index] for index in range(len(cases))]
 
 

@@ -47,16 +47,16 @@ class Fused:
     probability: float  # that the camera is within 5 m of the pose
 
 
-def fuse(frames: Sequence[Frame]) -> list[Fused]:
-    """Frames with odometry form one chain, those with only GPS another; the rest stand alone."""
+def fuse(frames: Sequence[Frame]) -> list[Fused | None]:
+    """Frames with odometry form one chain, those with only GPS another; the rest get None."""
     driven = [index for index, frame in enumerate(frames) if frame.odometry]
     tracked = [index for index, frame in enumerate(frames) if frame.gps_m and not frame.odometry]
     fused: dict[int, Fused] = {}
-    if driven:
+    if len(driven) > 1:
         fused.update(zip(driven, _along_odometry([frames[i] for i in driven]), strict=True))
     if len({frames[index].gps_m for index in tracked}) > 1:  # one prior for all is not a track
         fused.update(zip(tracked, _along_gps([frames[i] for i in tracked]), strict=True))
-    return [fused.get(index) or _alone(frame.volume()) for index, frame in enumerate(frames)]
+    return [fused.get(index) for index in range(len(frames))]
 
 
 def _along_odometry(frames: list[Frame]) -> list[Fused]:
@@ -125,12 +125,6 @@ def _about_the_track(jitter_m: float, posterior: Posterior) -> Fused:
     on_track[posterior.states[1:]] = posterior.probabilities
     here = own * jittered(on_track / jittered(own))
     return _summary(lattice.layer_m().ravel(), headings_deg.ravel(), here.ravel() / here.sum())
-
-
-def _alone(volume: PoseVolume) -> Fused:
-    east_m, north_m = volume.grid.centres_m()
-    cells = east_m + 1j * north_m, _best_headings_deg(volume), volume.position_probabilities()
-    return _summary(*(np.asarray(each).ravel() for each in cells))
 
 
 def _results(

@@ -13,8 +13,8 @@ def frame(street, odometry=AT_REST, **fields):
     return Case(id="frame", query=Query(**usual | fields), sequence="walk", odometry=odometry)
 
 
-def located(cases, fuse=True):
-    outcomes = dict(locate_cases(cases, Settings(), fuse))
+def located(cases):
+    outcomes = dict(locate_cases(cases, Settings()))
     return [outcomes[index] for index in range(len(cases))]
 
 
@@ -27,3 +27,11 @@ def test_a_frame_over_no_data_fails_alone(street, tmp_path):
     first, error, last = located([frame(street), lost, frame(street)])
     assert "void.tif" in error and "no-data" in error
     assert max(street.error_m(first), street.error_m(last)) < 2
+
+
+def test_a_frame_linked_to_no_other_is_located_singly(street):
+    [single] = located([frame(street)])
+    missing = frame(street, photo="missing.jpg")
+    for fix in located([frame(street), missing])[0], located([frame(street, None)] * 2)[0]:
+        assert fix.candidates == single.candidates and fix.status == single.status
+        assert "singly" in fix.notes[-1]

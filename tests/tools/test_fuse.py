@@ -58,7 +58,8 @@ def errors_m(fused, places_m):
 def test_frames_that_fail_singly_are_placed_together(first_deg, scale, deg_per_step):
     places_m, headings_deg = drive(first_deg=first_deg)
     frames = driven(places_m, headings_deg, odometry(places_m, headings_deg, scale, deg_per_step))
-    assert np.median(errors_m(fuse([Frame(frame.volume) for frame in frames]), places_m)) > 10
+    peaks = [frame.volume().peak()[0] for frame in frames]
+    assert np.median(abs([complex(p.east_m, p.north_m) for p in peaks] - places_m)) > 10
     fused = fuse(frames)
     assert errors_m(fused, places_m).max() < 1
     assert abs(turn_deg(headings_deg, np.array([f.pose.heading_deg for f in fused]))).max() < 2
@@ -73,7 +74,9 @@ def test_known_headings_and_a_frame_without_odometry():
         for place_m, deg, pose in zip(places_m, headings_deg, poses, strict=True)
     ]
     frames[3] = Frame(evidence(places_m[3], headings_deg[3], rng, true_nats=20))
-    assert errors_m(fuse(frames), places_m).max() < 1
+    fused = fuse(frames)
+    assert fused.pop(3) is None
+    assert errors_m(fused, np.delete(places_m, 3)).max() < 1
 
 
 def test_a_jump_in_the_odometry_does_not_drag_the_rest():
@@ -109,4 +112,4 @@ def test_without_odometry_the_shared_gps_bias_is_removed(count, noise_m):
 def test_no_frames_and_one_frame():
     frame = Frame(evidence(5j, 90, np.random.default_rng(0), 20), odometry(*drive(1))[0], (0, 0))
     assert fuse([]) == []
-    assert errors_m(fuse([frame]), 5j) < 0.5
+    assert fuse([frame]) == [None]

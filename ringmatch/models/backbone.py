@@ -21,6 +21,7 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 CPU_BATCH_TOKENS = 1400  # larger batches fall out of the processor's cache
 GPU_BATCH_TOKENS = 2**17
+ATTENTION_QUERIES = 352
 
 
 class Backbone:
@@ -88,7 +89,9 @@ class Backbone:
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     if query.device.type == "cpu" and query.dtype == torch.bfloat16:
-        return (query @ key.mT).softmax(-1) @ value  # the fused kernel runs at fp32's speed
+        # The fused kernel runs at fp32's speed. In chunks, the weights stay in the cache.
+        chunks = query.split(ATTENTION_QUERIES, 2)
+        return torch.cat([(chunk @ key.mT).softmax(-1) @ value for chunk in chunks], 2)
     return F.scaled_dot_product_attention(query, key, value, scale=1.0)
 
 

@@ -14,7 +14,7 @@ from ringmatch.geo.frames import Box, Grid
 from ringmatch.models.calibration import BAND_KINDS, KINDS, Calibration
 from ringmatch.tools import markings, templates
 from ringmatch.tools.aerial_features import TOKEN_M, Field, blend, contrasted, unbiased, windows
-from ringmatch.tools.correlate import Correlator, TemplateAt, turning
+from ringmatch.tools.correlate import Correlator, Memo, TemplateAt, turning
 from ringmatch.tools.photo_features import NOMINAL_HEIGHT_M, PhotoFeatures
 from ringmatch.tools.volume import resampled
 
@@ -74,6 +74,7 @@ class AerialMatcher:
         self.photo, self.region, self.calibration = photo, region, calibration
         self.weights = dict(zip(KINDS, calibration.weights.tolist(), strict=True))
         self._built: dict[tuple[str, float], Tensor] = {}
+        self._memos: dict[tuple[object, ...], Memo] = {}
 
     def scores(
         self, kinds: tuple[str, ...], grid: Grid, headings_deg: Tensor, heights_m: list[float]
@@ -123,7 +124,12 @@ class AerialMatcher:
             turned = _at_scale(template, scale)
             return (lambda headings: templates.halved(turned(headings))) if coarse else turned
 
-        scores = [correlator.scores(at_scale(scale), headings_deg) for scale in scales]
+        scores = [
+            correlator.scores(
+                at_scale(scale), headings_deg, self._memo(headings_deg, *kinds, coarse, scale)
+            )
+            for scale in scales
+        ]
         return torch.stack([resampled(each, own, grid) for each in scores])
 
     def _marking_scores(self, grid: Grid, headings_deg: Tensor, scales: list[float]) -> Tensor:
@@ -133,8 +139,19 @@ class AerialMatcher:
             markings.aerial_markings(self.region.aerial, own), markings.REACH_CELLS
         )
         template = self._template("markings", 0)
-        scores = [correlator.scores(_at_scale(template, scale), headings_deg) for scale in scales]
+        scores = [
+            correlator.scores(
+                _at_scale(template, scale), headings_deg, self._memo(headings_deg, scale)
+            )
+            for scale in scales
+        ]
         return torch.stack([resampled(each, own, grid) for each in scores])
+
+    def _memo(self, headings_deg: Tensor, *template: object) -> Memo | None:
+        """With a known heading, a level's crops all meet the same turned template."""
+        if len(headings_deg) > 1:
+            return None
+        return self._memos.setdefault((float(headings_deg), *template), {})
 
     def _template(self, kind: str, heading_deg: float) -> Tensor:
         view_deg = round(heading_deg / VIEW_STEP_DEG) * VIEW_STEP_DEG % 360

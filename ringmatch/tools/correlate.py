@@ -10,6 +10,7 @@ from torch import Tensor
 TemplateAt = Callable[[Tensor], Tensor]
 """Headings in degrees -> north-up templates, headings x channels x side x side (side odd)."""
 
+Memo = dict[tuple[float, ...], Tensor]
 BATCH_ELEMENTS = 2**21  # spectra of about this size stay in the processor's cache
 
 
@@ -42,10 +43,13 @@ class Correlator:
         self.side = next_fast_len(side, real=True)
         self._spectra: dict[int, Tensor] = {}
 
-    def scores(self, template_at: TemplateAt, headings_deg: Tensor) -> Tensor:
+    def scores(
+        self, template_at: TemplateAt, headings_deg: Tensor, memo: Memo | None = None
+    ) -> Tensor:
         """Headings x rows x columns: the template's dot product with the field about each cell.
 
         Headings a quarter turn apart share a template: the field is turned instead, once.
+        `memo` keeps this template's spectra for other fields of the same size.
         """
         groups: dict[float, list[tuple[int, int]]] = {}
         for index, heading_deg in enumerate(headings_deg.tolist()):
@@ -55,10 +59,12 @@ class Correlator:
         rests_deg, slices = list(groups), {}
         for start in range(0, len(rests_deg), batch_size):
             batch = rests_deg[start : start + batch_size]
-            templates = template_at(torch.tensor(batch)).flip(2, 3)
-            # Rows first, so that the empty rows of the padding are never transformed.
-            spectra = torch.fft.fft(torch.fft.rfft(templates, self.side), self.side, dim=2)
-            for rest_deg, spectrum in zip(batch, spectra, strict=True):
+            kept, key = {} if memo is None else memo, (self.side, *batch)
+            if key not in kept:
+                templates = template_at(torch.tensor(batch)).flip(2, 3)
+                # Rows first, so that the empty rows of the padding are never transformed.
+                kept[key] = torch.fft.fft(torch.fft.rfft(templates, self.side), self.side, dim=2)
+            for rest_deg, spectrum in zip(batch, kept[key], strict=True):
                 for index, quarter in groups[rest_deg]:
                     slices[index] = self._slice(spectrum, quarter)
         return torch.stack([slices[index] for index in range(len(headings_deg))])

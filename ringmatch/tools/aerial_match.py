@@ -20,7 +20,7 @@ from ringmatch.tools.volume import resampled
 
 REACH_M = templates.REACH_CELLS * templates.CELL_M
 EVIDENCE_POWER = 0.5
-VIEW_STEP_DEG = 30  # branches whose headings round alike share their overhead views
+VIEW_STEP_DEG = 30  # searches whose headings round alike share their overhead views
 
 
 class AerialRegion:
@@ -73,7 +73,8 @@ class AerialMatcher:
     ) -> None:
         self.photo, self.region, self.calibration = photo, region, calibration
         self.weights = dict(zip(KINDS, calibration.weights.tolist(), strict=True))
-        self._built: dict[tuple[str, float], Tensor] = {}
+        self._built: dict[str, Tensor] = {}
+        self._markings: tuple[tuple[Aerial, Grid], Correlator] | None = None  # of the last crop
         self._memos: dict[tuple[object, ...], Memo] = {}
 
     def scores(
@@ -135,10 +136,10 @@ class AerialMatcher:
     def _marking_scores(self, grid: Grid, headings_deg: Tensor, scales: list[float]) -> Tensor:
         reach_m = markings.REACH_CELLS * markings.CELL_M
         own = Grid.covering(grid.box.padded(reach_m), markings.CELL_M)
-        correlator = Correlator(
-            markings.aerial_markings(self.region.aerial, own), markings.REACH_CELLS
-        )
-        template = self._template("markings", 0)
+        if not self._markings or self._markings[0] != (self.region.aerial, own):
+            details = markings.aerial_markings(self.region.aerial, own)
+            self._markings = (self.region.aerial, own), Correlator(details, markings.REACH_CELLS)
+        correlator, template = self._markings[1], self._template("markings", 0)
         scores = [
             correlator.scores(
                 _at_scale(template, scale), headings_deg, self._memo(headings_deg, scale)
@@ -154,11 +155,12 @@ class AerialMatcher:
         return self._memos.setdefault((float(headings_deg), *template), {})
 
     def _template(self, kind: str, heading_deg: float) -> Tensor:
-        view_deg = round(heading_deg / VIEW_STEP_DEG) * VIEW_STEP_DEG % 360
-        key = kind, view_deg if kind in templates.OVERHEAD_VIEWS else 0
-        if key not in self._built:
-            self._built[key] = self._build(*key)
-        return self._built[key]
+        """Overhead views face as the first, and best, branch to ask for them; the rest share them."""
+        if kind not in self._built:
+            self._built[kind] = self._build(
+                kind, round(heading_deg / VIEW_STEP_DEG) * VIEW_STEP_DEG % 360
+            )
+        return self._built[kind]
 
     def _build(self, kind: str, heading_deg: float) -> Tensor:
         if kind == "markings":

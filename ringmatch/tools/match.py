@@ -122,10 +122,16 @@ class PoseScorer:
     def _appearance(self, stage: Stage, grid: Grid, headings_deg: Tensor) -> Tensor:
         """A wrong height barely moves the coarse scores, so only the last stage tries them all."""
         assert self.aerial
-        if stage.kinds != KINDS:
-            heights_m = [self.scene.camera_height_m]
-            return self.aerial.scores(stage.kinds, grid, headings_deg, heights_m)[0]
-        scores = self.aerial.scores(KINDS, grid, headings_deg, list(self.scene.height_prior))
+        usual_m, *others_m = self.scene.height_prior
+        scores = self.aerial.scores(stage.kinds, grid, headings_deg, [usual_m])
+        if stage.kinds != KINDS or not others_m:
+            return scores[0]
+        # What another height changes is much the same at every heading of a branch.
+        middle = slice(len(headings_deg) // 2, len(headings_deg) // 2 + 1)
+        changes = (
+            self.aerial.scores(KINDS, grid, headings_deg[middle], others_m) - scores[:, middle]
+        )
+        scores = torch.cat([scores, scores + changes])
         return (scores + self._height_log_prior()[:, None, None, None]).logsumexp(0)
 
     def _height_log_prior(self) -> Tensor:

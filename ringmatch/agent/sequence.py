@@ -3,15 +3,16 @@
 import time
 from dataclasses import replace
 from functools import partial
+from statistics import median_low
 
 from ringmatch.agent.localizer import Localizer
 from ringmatch.data.records import Candidate, Case, Fix, Pose
 from ringmatch.errors import InputError
-from ringmatch.geo.frames import Grid, LocalFrame
+from ringmatch.geo.frames import Box, Grid, LocalFrame
 from ringmatch.tools.aerial_features import TOKEN_M
-from ringmatch.tools.belief import CONFIDENT_PROBABILITY
-from ringmatch.tools.fuse import Frame, Fused, fuse
-from ringmatch.tools.match import WHOLE_REGION
+from ringmatch.tools.belief import CONFIDENT_PROBABILITY, HIT_M
+from ringmatch.tools.fuse import MISFIT_FRAMES, Frame, Fused, fuse
+from ringmatch.tools.match import STAGES, WHOLE_REGION
 from ringmatch.tools.scene import Scene, no_imagery, open_scene
 from ringmatch.tools.volume import PoseVolume
 
@@ -42,12 +43,18 @@ def locate_sequence(localizer: Localizer, cases: list[Case]) -> list[Fix | str]:
         frames[index] = Frame(partial(_volume, localizer, case, shared), case.odometry, gps_m)
     results = zip(frames, fuse(list(frames.values())), strict=True)
     fused = {index: found for index, found in results if found}
+    supports = [_support(localizer, cases[index], shared, found) for index, found in fused.items()]
+    reach = MISFIT_FRAMES // 2
+    trusts = [median_low(supports[max(0, at - reach) : at + reach + 1]) for at in range(len(fused))]
     seconds = (time.perf_counter() - started_s) / len(cases)
     for index in sorted(frames.keys() - fused.keys()):
         fix = localizer.search(cases[index].query, cases[index].place).fix
         outcomes[index] = fix.model_copy(update={"notes": [*fix.notes, UNLINKED]})
-    for index, found in fused.items():
+    for (index, found), trust in zip(fused.items(), trusts, strict=True):
         scene = open_scene(cases[index].query, shared)
+        if trust < CONFIDENT_PROBABILITY:
+            radius_m = max(found.radius_m, scene.box.side_m)
+            found = Fused(found.pose, radius_m, found.probability * trust)
         outcomes[index] = _fix(found, scene, shared, seconds, len(fused))
     return [outcomes[index] for index in range(len(cases))]
 
@@ -76,13 +83,32 @@ def _volume(localizer: Localizer, case: Case, shared: LocalFrame | None) -> Pose
     return replace(volume, grid=moved)
 
 
-def _fix(found: Fused, scene: Scene, shared: LocalFrame | None, seconds: float, count: int) -> Fix:
+def _support(localizer: Localizer, case: Case, shared: LocalFrame | None, found: Fused) -> float:
+    """By all the aerial evidence, the chance that a frame is at its fused pose and not nowhere.
+
+    Any street fits some street of an aerial image all along, so a track's fit proves little there.
+    """
+    if case.query.map:
+        return 1.0
+    scorer = localizer.prepare(case.query, case.place, shared).scorer
+    if not scorer.aerial:
+        return 1.0
+    pose = _own_pose(found, scorer.scene, shared)
+    near = scorer.volume(Box.about(pose.east_m, pose.north_m, HIT_M), STAGES[-1], pose.heading_deg)
+    return float((near.scores.flatten().logsumexp(0) - scorer.null_score).sigmoid())
+
+
+def _own_pose(found: Fused, scene: Scene, shared: LocalFrame | None) -> Pose:
     east_m, north_m = _origin_m(scene, shared)
-    pose = Pose(
+    return Pose(
         east_m=found.pose.east_m - east_m,
         north_m=found.pose.north_m - north_m,
         heading_deg=found.pose.heading_deg % 360,
     )
+
+
+def _fix(found: Fused, scene: Scene, shared: LocalFrame | None, seconds: float, count: int) -> Fix:
+    pose = _own_pose(found, scene, shared)
     coordinates = scene.coordinates(pose.east_m, pose.north_m)
     return Fix(
         **coordinates,

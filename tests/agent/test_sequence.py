@@ -1,8 +1,11 @@
+import math
+
 import rasterio
 
 from ringmatch.agent.batch import locate_cases
 from ringmatch.agent.settings import Settings
 from ringmatch.data.records import Case, Odometry, Query
+from ringmatch.data.town import Town
 
 AT_REST = Odometry(right_m=0, forward_m=0, heading_deg=0)
 
@@ -35,3 +38,27 @@ def test_a_frame_linked_to_no_other_is_located_singly(street):
     for fix in located([frame(street), missing])[0], located([frame(street, None)] * 2)[0]:
         assert fix.candidates == single.candidates and fix.status == single.status
         assert "singly" in fix.notes[-1]
+
+
+def test_a_track_is_confident_only_in_its_own_town(street, tmp_path):
+    start, walk = street.town.poses(3, seed=1)[1], []
+    ahead_east, ahead_north = (
+        turn(math.radians(start.heading_deg)) for turn in (math.sin, math.cos)
+    )
+    for forward_m in 0, -5, -10, -15:
+        place = {
+            "east_m": start.east_m + forward_m * ahead_east,
+            "north_m": start.north_m + forward_m * ahead_north,
+        }
+        photo = tmp_path / f"at{forward_m}.jpg"
+        street.town.panorama(start.model_copy(update=place)).save(photo)
+        walk.append((photo, Odometry(right_m=0, forward_m=forward_m, heading_deg=0)))
+    Town(seed=8, side_m=120, change=0.1).write_aerial(tmp_path / "other.tif")
+
+    def fixes(aerial):
+        queries = [(Query(photo=photo, aerial=str(aerial)), odometry) for photo, odometry in walk]
+        return located([Case(id="", query=q, sequence="walk", odometry=o) for q, o in queries])
+
+    assert all(fix.status == "confident" for fix in fixes(street.aerial))
+    for fix in fixes(tmp_path / "other.tif"):
+        assert fix.status == "ambiguous" and fix.radius_m > 100

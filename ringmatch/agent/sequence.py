@@ -11,7 +11,7 @@ from ringmatch.errors import InputError
 from ringmatch.geo.frames import Box, Grid, LocalFrame
 from ringmatch.tools.aerial_features import TOKEN_M
 from ringmatch.tools.belief import CONFIDENT_PROBABILITY, HIT_M
-from ringmatch.tools.fuse import MISFIT_FRAMES, Frame, Fused, fuse
+from ringmatch.tools.fuse import MAX_CELLS, MISFIT_FRAMES, Frame, Fused, fuse
 from ringmatch.tools.match import STAGES, WHOLE_REGION
 from ringmatch.tools.scene import Scene, no_imagery, open_scene
 from ringmatch.tools.volume import PoseVolume
@@ -77,7 +77,10 @@ def _origin_m(scene: Scene, shared: LocalFrame | None) -> tuple[float, float]:
 
 def _volume(localizer: Localizer, case: Case, shared: LocalFrame | None) -> PoseVolume:
     search = localizer.prepare(case.query, case.place, shared)
-    volume = search.scorer.volume(search.scene.box, WHOLE_REGION)
+    box, stage = search.scene.box, WHOLE_REGION
+    while box.side_m > 2 * MAX_CELLS * stage.cell_m and stage.cell_m < TOKEN_M:
+        stage = replace(stage, cell_m=2 * stage.cell_m)  # fusion would pool finer cells anyway
+    volume = search.scorer.volume(box, stage)
     grid, (east_m, north_m) = volume.grid, _origin_m(search.scene, shared)
     moved = replace(grid, west_m=grid.west_m + east_m, north_m=grid.north_m + north_m)
     return replace(volume, grid=moved)

@@ -6,6 +6,7 @@ from ringmatch.agent.batch import locate_cases
 from ringmatch.agent.settings import Settings
 from ringmatch.data.records import Case, Odometry, Query
 from ringmatch.data.town import Town
+from ringmatch.tools.match import PoseScorer
 
 AT_REST = Odometry(right_m=0, forward_m=0, heading_deg=0)
 
@@ -62,3 +63,21 @@ def test_a_track_is_confident_only_in_its_own_town(street, tmp_path):
     assert all(fix.status == "confident" for fix in fixes(street.aerial))
     for fix in fixes(tmp_path / "other.tif"):
         assert fix.status == "ambiguous" and fix.radius_m > 100
+
+
+def test_a_wide_region_is_fused_on_coarser_cells(street, tmp_path, monkeypatch):
+    with rasterio.open(street.aerial) as source:
+        wider = source.profile | {"width": 8 * source.width, "nodata": 0}
+        with rasterio.open(tmp_path / "wide.tif", "w", **wider) as wide:
+            wide.write(source.read(), window=((0, source.height), (0, source.width)))
+    columns, volume = [], PoseScorer.volume
+
+    def measured(*call):
+        scores = volume(*call)
+        columns.append(scores.grid.columns)
+        return scores
+
+    monkeypatch.setattr(PoseScorer, "volume", measured)
+    fixes = located([frame(street, aerial=str(tmp_path / "wide.tif"), search_radius_m=900)] * 2)
+    assert max(columns) < 300
+    assert max(map(street.error_m, fixes)) < 5

@@ -1,8 +1,12 @@
+import math
+
 import rasterio
 
 from ringmatch.agent.batch import locate_cases
 from ringmatch.agent.settings import Settings
 from ringmatch.data.records import Case, Odometry, Query
+from ringmatch.data.town import Town
+from ringmatch.tools.match import PoseScorer
 
 AT_REST = Odometry(right_m=0, forward_m=0, heading_deg=0)
 
@@ -35,3 +39,45 @@ def test_a_frame_linked_to_no_other_is_located_singly(street):
     for fix in located([frame(street), missing])[0], located([frame(street, None)] * 2)[0]:
         assert fix.candidates == single.candidates and fix.status == single.status
         assert "singly" in fix.notes[-1]
+
+
+def test_a_track_is_confident_only_in_its_own_town(street, tmp_path):
+    start, walk = street.town.poses(3, seed=1)[1], []
+    ahead_east, ahead_north = (
+        turn(math.radians(start.heading_deg)) for turn in (math.sin, math.cos)
+    )
+    for forward_m in 0, -5, -10, -15:
+        place = {
+            "east_m": start.east_m + forward_m * ahead_east,
+            "north_m": start.north_m + forward_m * ahead_north,
+        }
+        photo = tmp_path / f"at{forward_m}.jpg"
+        street.town.panorama(start.model_copy(update=place)).save(photo)
+        walk.append((photo, Odometry(right_m=0, forward_m=forward_m, heading_deg=0)))
+    Town(seed=8, side_m=120, change=0.1).write_aerial(tmp_path / "other.tif")
+
+    def fixes(aerial):
+        queries = [(Query(photo=photo, aerial=str(aerial)), odometry) for photo, odometry in walk]
+        return located([Case(id="", query=q, sequence="walk", odometry=o) for q, o in queries])
+
+    assert all(fix.status == "confident" for fix in fixes(street.aerial))
+    for fix in fixes(tmp_path / "other.tif"):
+        assert fix.status == "ambiguous" and fix.radius_m > 100
+
+
+def test_a_wide_region_is_fused_on_coarser_cells(street, tmp_path, monkeypatch):
+    with rasterio.open(street.aerial) as source:
+        wider = source.profile | {"width": 8 * source.width, "nodata": 0}
+        with rasterio.open(tmp_path / "wide.tif", "w", **wider) as wide:
+            wide.write(source.read(), window=((0, source.height), (0, source.width)))
+    columns, volume = [], PoseScorer.volume
+
+    def measured(*call):
+        scores = volume(*call)
+        columns.append(scores.grid.columns)
+        return scores
+
+    monkeypatch.setattr(PoseScorer, "volume", measured)
+    fixes = located([frame(street, aerial=str(tmp_path / "wide.tif"), search_radius_m=900)] * 2)
+    assert max(columns) < 300
+    assert max(map(street.error_m, fixes)) < 5

@@ -44,6 +44,12 @@ class AerialRegion:
         near = F.max_pool2d(self.field.valid[None].float(), 3, 1, 1)
         return resampled(near, self.field.grid, grid)[0] > 0.5
 
+    @cached_property
+    def imagery_share(self) -> float:
+        """Of the box; the rest is no-data, where the camera is not looked for."""
+        grid = Grid.covering(self.box, TOKEN_M)
+        return max(float(self.has_imagery(grid).float().mean()), 1 / (grid.rows * grid.columns))
+
     def features_about(self, pose: Pose) -> Tensor:
         """The features under a north-up template."""
         about = patch_grid(pose, templates.REACH_CELLS, templates.CELL_M)
@@ -155,7 +161,7 @@ class AerialMatcher:
         return self._memos.setdefault((float(headings_deg), *template), {})
 
     def _template(self, kind: str, heading_deg: float) -> Tensor:
-        """Overhead views face as the first, and best, branch to ask for them; the rest share them."""
+        """Overhead views face as the first, and best, branch does; the rest share them."""
         if kind not in self._built:
             self._built[kind] = self._build(
                 kind, round(heading_deg / VIEW_STEP_DEG) * VIEW_STEP_DEG % 360

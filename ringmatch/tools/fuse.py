@@ -17,6 +17,7 @@ from ringmatch.data.records import Odometry, Pose
 from ringmatch.geo.frames import turn_deg
 from ringmatch.progress import track
 from ringmatch.tools import gps_track
+from ringmatch.tools.belief import CONFIDENT_PROBABILITY, COVERAGE
 from ringmatch.tools.chain import Lattice, Link, Posterior, smooth
 from ringmatch.tools.volume import PoseVolume
 
@@ -28,7 +29,6 @@ FRESH_VIEW_M, FRESH_VIEW_DEG = 8.0, 40.0  # frames closer than this share their 
 HEADING_SIGMA_DEG = 1.5
 OPENING_M = 150.0  # of the track, over which odometry and GPS are compared
 MODE_M, MODE_DEG = 5.0, 20.0
-COVERAGE = 0.9
 REGISTRATION_M = 2.0  # maps and aerial images are themselves off; no number of frames undoes that
 MISFIT_NATS, MISFIT_SOFTNESS_NATS, MISFIT_FRAMES = 3.0, 0.25, 41
 
@@ -143,7 +143,7 @@ def _results(
         replace(
             fused,
             probability=fused.probability * trust,
-            radius_m=max(fused.radius_m, side_m if trust < COVERAGE else 0),
+            radius_m=max(fused.radius_m, side_m if trust < CONFIDENT_PROBABILITY else 0),
         )
         for fused, trust, side_m in zip(found, trusts, sides_m, strict=True)
     ]

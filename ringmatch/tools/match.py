@@ -69,6 +69,7 @@ class PoseScorer:
         scores = self._prior(grid, headings_deg, stage.step_deg)
         if self.aerial:
             scores = scores + self._appearance(stage, grid, headings_deg)
+            scores -= math.log(self.aerial.region.imagery_share)
             scores = scores.where(self.aerial.region.has_imagery(grid).cpu(), -torch.inf)
         for name in self.sources:
             scores = scores + self._likelihood_ratio(name, grid, headings_deg)

@@ -126,6 +126,8 @@ def open_scene(query: Query, frame: LocalFrame | None = None) -> Scene:
         notes.append("the radius has no position to lie about, so the whole region was searched")
     box = _search_box(name, extent, prior_m, query.search_radius_m or _default_radius_m(photo))
     heading_deg = None if isinstance(query.heading_deg, str) else query.heading_deg
+    if heading_deg is None and query.heading_tolerance_deg:
+        notes.append("the heading tolerance has no heading to lie about, so all were searched")
     return Scene(
         photo=photo,
         aerial=aerial,

@@ -17,6 +17,13 @@ from ringmatch.errors import InputError
 
 RINGMATCH = (sys.executable, "-m", "ringmatch")
 RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
+# A child's peak memory starts from its parent's, so commands are started by a parent that is small.
+LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Timing(Record):
@@ -41,28 +48,19 @@ class Bench:
         return os.environ | {"RINGMATCH_CACHE": str(own / "cache"), "RINGMATCH_DATA": str(own)}
 
     def command(self, name: str, *words: object, cache: str = "", text: str = "") -> Timing:
-        log = self.folder / "log.txt"
         started_s = time.perf_counter()
-        with log.open("w") as output:
-            try:
-                process = subprocess.Popen(
-                    [*map(str, words)],
-                    env=self.environment(cache or name),
-                    stdin=subprocess.PIPE,
-                    stdout=output,
-                    stderr=output,
-                )
-            except OSError as error:
-                raise InputError(f"{words[0]}: cannot be run ({error.strerror})") from None
-            assert process.stdin
-            with process.stdin:
-                process.stdin.write(text.encode())
-            _, process.returncode, usage = os.wait4(process.pid, 0)
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, *map(str, words)],
+            env=self.environment(cache or name),
+            input=text,
+            capture_output=True,
+            text=True,
+        )
         total_s = time.perf_counter() - started_s
-        if process.returncode:
-            last = log.read_text().strip().rpartition("\n")[2]
+        if done.returncode:
+            last = done.stderr.strip().rpartition("\n")[2]
             raise InputError(f"{name}: the command failed ({last}); run it by hand to see why")
-        return Timing(name=name, total_s=total_s, peak_mb=usage.ru_maxrss * RSS_UNIT_BYTES / 1e6)
+        return Timing(name=name, total_s=total_s, peak_mb=int(done.stdout) * RSS_UNIT_BYTES / 1e6)
 
     def photos(self, name: str, template: str, manifest: Path) -> Timing:
         """A command that takes {manifest} and writes a CSV with a `seconds` column to {out}."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ STRIDE_TOKENS = 12
 MATCH_BLOCK = 10  # later blocks tell the two views apart more than they tell places apart
 WINDOW_MEAN_SHARE = 0.5  # part of a window's mean is its style, and part is what it shows
 CONTEXT_M = 12.0
+GROUP_WINDOWS = 4
+Picture = tuple[np.ndarray, np.ndarray]  # RGB, and where it is valid
 
 
 @dataclass(frozen=True)
@@ -57,22 +60,36 @@ def windows(aerial: Aerial, grid: Grid) -> Iterator[Window]:
     """
     image = Grid.covering(aerial.box.padded(-TOKEN_M / 2), TOKEN_M)
     left, top = map(round, image.to_cells(grid.west_m, grid.north_m))
-    rows, columns = _spans(image.rows, top, grid.rows), _spans(image.columns, left, grid.columns)
-    for row in track(rows if columns else [], "Encoding the aerial image"):
-        first, last = columns[0].start, columns[-1].stop
-        west_m, north_m = image.to_local(float(first), float(row.start))
-        size = (len(row) * PATCH_PX, (last - first) * PATCH_PX)
-        rgb, valid = aerial.read(Grid(west_m, north_m, TOKEN_M / PATCH_PX, *size))
-        cuts = {
-            column.start: slice((column.start - first) * PATCH_PX, (column.stop - first) * PATCH_PX)
-            for column in columns
-        }
+    rows, columns = _spans(image.rows), _spans(image.columns)
+    wanted = _touching(columns, left, grid.columns)
+    # Each group is always read whole: resampling another extent rounds some pixels differently,
+    # and the cache would miss.
+    groups = [columns[at : at + GROUP_WINDOWS] for at in range(0, len(columns), GROUP_WINDOWS)]
+    groups = [group for group in groups if set(group) & set(wanted)]
+    strips = list(product(_touching(rows, top, grid.rows), groups))
+    for row, group in track(strips, "Encoding the aerial image"):
         parts = {
-            at: (rgb[:, cut], valid[:, cut]) for at, cut in cuts.items() if valid[:, cut].any()
+            column: part
+            for column, part in zip(group, _pictures(aerial, image, row, group), strict=True)
+            if column in wanted and part[1].any()
         }
-        for (at, (_, seen)), tokens in zip(parts.items(), _encode([*parts.values()]), strict=True):
+        for (column, (_, seen)), tokens in zip(
+            parts.items(), _encode([*parts.values()]), strict=True
+        ):
             has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
-            yield Window(row.start - top, at - left, tokens, has_imagery)
+            yield Window(row.start - top, column.start - left, tokens, has_imagery)
+
+
+def _pictures(aerial: Aerial, image: Grid, row: range, columns: list[range]) -> list[Picture]:
+    """Some windows of one row, in one read."""
+    first, last = columns[0].start, columns[-1].stop
+    west_m, north_m = image.to_local(float(first), float(row.start))
+    size = (len(row) * PATCH_PX, (last - first) * PATCH_PX)
+    rgb, valid = aerial.read(Grid(west_m, north_m, TOKEN_M / PATCH_PX, *size))
+    cuts = (
+        slice((each.start - first) * PATCH_PX, (each.stop - first) * PATCH_PX) for each in columns
+    )
+    return [(rgb[:, cut], valid[:, cut]) for cut in cuts]
 
 
 def blend(parts: Iterator[Window] | list[Window], grid: Grid, channels: int) -> Field:
@@ -110,16 +127,20 @@ def contrasted(field: Field) -> Field:
     return Field(F.normalize(field.features - context, dim=0) * valid, field.valid, field.grid)
 
 
-def _spans(total: int, first: int, count: int) -> list[range]:
-    """Along one axis, the windows that some of `count` tokens from `first` lie well inside."""
+def _spans(total: int) -> list[range]:
+    """The windows along one axis of an image, in tokens."""
     size = min(WINDOW_TOKENS, total)
-    starts = [*range(0, total - size, STRIDE_TOKENS), total - size]
+    return [range(at, at + size) for at in (*range(0, total - size, STRIDE_TOKENS), total - size)]
+
+
+def _touching(spans: list[range], first: int, count: int) -> list[range]:
+    """Those that some of `count` tokens from `first` lie well inside."""
     rim = (WINDOW_TOKENS - STRIDE_TOKENS) // 2
     return [
-        range(start, start + size)
-        for start in starts
-        if start + rim * (start > 0) < first + count
-        and start + size - rim * (start + size < total) > first
+        span
+        for span in spans
+        if span.start + rim * (span != spans[0]) < first + count
+        and span.stop - rim * (span != spans[-1]) > first
     ]
 
 
@@ -128,8 +149,8 @@ def _tent(count: int) -> Tensor:
     return torch.minimum(centres, count - centres)
 
 
-def _encode(parts: list[tuple[np.ndarray, np.ndarray]]) -> list[Tensor]:
-    """Tokens for pictures of one size, each with its validity mask."""
+def _encode(parts: list[Picture]) -> list[Tensor]:
+    """Tokens for pictures of one size."""
     backbone = load_backbone()
     keys = [content_key(backbone.model_id, f"block {MATCH_BLOCK}", *part) for part in parts]
     stored = {key: content for key in keys if (content := read_entry(key))}

@@ -115,6 +115,7 @@ def test_the_lab_shows_the_edited_prompt_and_scores_it(visit, judged):
     for side, model in enumerate(["openai:judge", "ring"]):
         page.get_by_role("combobox", name="Model").nth(side).click()
         page.get_by_role("option", name=model).click()
+        expect(page.get_by_role("option")).to_have_count(0)  # the list fades out
     prompt = page.get_by_label("Prompt template").first
     expect(prompt).not_to_be_empty()
     left, right = (page.locator(".block.lab-result").nth(side) for side in (0, 1))

@@ -1,0 +1,19 @@
+import numpy as np
+from PIL import Image
+
+from ringmatch.data.cache import FORMAT
+from ringmatch.geo.aerial import open_aerial
+from ringmatch.geo.frames import Box
+from ringmatch.tools.aerial_features import token_field
+
+
+def test_a_part_of_a_region_reuses_its_windows(tmp_path, monkeypatch):
+    monkeypatch.setenv("RINGMATCH_CACHE", str(tmp_path))
+    noise = np.random.default_rng(0).integers(0, 255, (500, 2200, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "strip.png")
+    aerial = open_aerial(tmp_path / "strip.png", metres_per_pixel=0.118)
+    whole = token_field(aerial, aerial.box)
+    encoded = set((tmp_path / FORMAT).iterdir())
+    part = token_field(aerial, Box(100, -40, 200, -10))
+    assert set((tmp_path / FORMAT).iterdir()) == encoded
+    assert np.allclose(part.features[..., 4:-4], whole.within(part.grid).features[..., 4:-4])

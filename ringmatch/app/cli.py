@@ -29,7 +29,8 @@ def build_app() -> typer.Typer:
     for name, summary in GROUPS.items():
         groups[name] = typer.Typer(help=summary, no_args_is_help=True)
         app.add_typer(groups[name], name=name)
-    for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+    modules = pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")
+    for found in sorted(modules, key=lambda each: not each.name.endswith(".locate")):  # it leads
         for words, function in importlib.import_module(found.name).COMMANDS.items():
             group, _, name = words.rpartition(" ")
             groups[group].command(name)(function)

@@ -9,9 +9,9 @@ from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
 
-def data_url(image: Image.Image) -> str:
+def data_url(image: Image.Image, quality: int = 88, **jpeg_options: Any) -> str:
     content = io.BytesIO()
-    image.save(content, "JPEG", quality=88)
+    image.save(content, "JPEG", quality=quality, **jpeg_options)
     return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 

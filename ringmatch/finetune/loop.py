@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from ringmatch.data.files import replacing
 from ringmatch.data.records import Record
 from ringmatch.errors import InputError
 from ringmatch.progress import track
@@ -127,9 +128,8 @@ def _save(out: Path, history: History, model: nn.Module, optimizer: torch.optim.
         if tensor.requires_grad or not isinstance(tensor, nn.Parameter)
     }
     state = {"history": history.model_dump(), "model": changing, "adam": optimizer.state_dict()}
-    partial = out / f"{CHECKPOINT}.partial"
-    torch.save(state, partial)
-    partial.replace(out / CHECKPOINT)  # a kill leaves the old checkpoint or the new one, whole
+    with replacing(out / CHECKPOINT, binary=True) as file:
+        torch.save(state, file)
     (out / "history.json").write_text(history.model_dump_json())
 
 

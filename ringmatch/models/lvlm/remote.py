@@ -1,15 +1,12 @@
 """A vision-language model behind an OpenAI-compatible API."""
 
-import base64
-import io
 import json
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from PIL import Image
-
 from ringmatch.data.cache import content_key, read_entry, write_entry
+from ringmatch.data.pages import data_url
 from ringmatch.models.lvlm.api import ChatApi, Completion, Json, Logprob
 from ringmatch.models.lvlm.base import Choice, Reply
 from ringmatch.prompts.answers import read_choice
@@ -73,16 +70,10 @@ def user_message(prompt: Prompt) -> Json:
     content = [
         {"type": "text", "text": part}
         if isinstance(part, str)
-        else {"type": "image_url", "image_url": {"url": _data_url(part)}}
+        else {"type": "image_url", "image_url": {"url": data_url(part, quality=92, subsampling=0)}}
         for part in prompt.parts
     ]
     return {"role": "user", "content": content}
-
-
-def _data_url(image: Image.Image) -> str:
-    content = io.BytesIO()
-    image.save(content, "JPEG", quality=92, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
 def _reply(completion: Completion) -> Reply:

@@ -1,7 +1,6 @@
 """Samplers: each proposes camera poses for the crops of the search tree."""
 
 import math
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -113,8 +112,7 @@ class VotingSampler:
     hopeless_below = math.inf
 
     def __init__(self, model: LvlmSampler, scene: Scene) -> None:
-        known_deg = scene.tagged_heading_deg if scene.heading_deg is None else scene.heading_deg
-        self.model, self.scene = model, replace(scene, heading_deg=known_deg)
+        self.model, self.scene = model, scene
         self.samples: dict[int, np.ndarray] = {}
 
     def draw(
@@ -124,7 +122,9 @@ class VotingSampler:
         for branch, points in zip(
             branches, self.model.draw(self.scene, crops, count, rng), strict=True
         ):
-            self.samples[branch.index] = np.insert(points, 2, self.scene.heading_deg or 0, axis=1)
+            self.samples[branch.index] = np.insert(
+                points, 2, self.scene.stated_heading_deg or 0, axis=1
+            )
         return [self.samples[branch.index] for branch in branches]
 
     def beam_width(self, roots: int) -> int:
@@ -149,7 +149,7 @@ class VotingSampler:
 
     def notes(self) -> list[str]:
         notes = []
-        if self.scene.heading_deg is None:
+        if self.scene.stated_heading_deg is None:
             notes.append("this sampler does not estimate the heading; 0 is a placeholder")
         total = self.model.outcomes.total()
         if lost := total - self.model.outcomes["answered"]:

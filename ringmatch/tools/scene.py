@@ -49,6 +49,11 @@ class Scene:
         return self.heading_deg is not None and self.heading_tolerance_deg is None
 
     @property
+    def stated_heading_deg(self) -> float | None:
+        """The user's, or else the tag's: for what cannot search a heading."""
+        return self.tagged_heading_deg if self.heading_deg is None else self.heading_deg
+
+    @property
     def camera_height_m(self) -> float:
         """As given, or else the most common for this kind of photo."""
         return next(iter(self.height_prior))

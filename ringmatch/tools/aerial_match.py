@@ -41,8 +41,11 @@ class AerialRegion:
 
     def has_imagery(self, grid: Grid) -> Tensor:
         """Where a camera may stand: on the imagery, or within a token of it."""
-        near = F.max_pool2d(self.field.valid[None].float(), 3, 1, 1)
-        return resampled(near, self.field.grid, grid)[0] > 0.5
+        return resampled(self._near_imagery, self.field.grid, grid)[0] > 0.5
+
+    @cached_property
+    def _near_imagery(self) -> Tensor:
+        return F.max_pool2d(self.field.valid[None].float(), 3, 1, 1)
 
     @cached_property
     def imagery_share(self) -> float:

@@ -11,7 +11,7 @@ from ringmatch.data.records import Pose
 from ringmatch.geo.frames import Box, Grid, turn_deg
 from ringmatch.models.calibration import BAND_KINDS, KINDS
 from ringmatch.tools.aerial_features import TOKEN_M
-from ringmatch.tools.aerial_match import AerialMatcher
+from ringmatch.tools.aerial_match import AerialMatcher, patch_grid
 from ringmatch.tools.scene import Scene
 from ringmatch.tools.volume import PoseVolume
 
@@ -77,8 +77,7 @@ class PoseScorer:
 
     def explain(self, pose: Pose) -> tuple[dict[str, float], float]:
         """What each kind of evidence adds at a pose, and the camera's likeliest height there."""
-        cell_m = STAGES[-1].cell_m
-        grid = Grid(pose.east_m - cell_m / 2, pose.north_m + cell_m / 2, cell_m, 1, 1)
+        grid = patch_grid(pose, 0, STAGES[-1].cell_m)
         heading = torch.tensor([pose.heading_deg])
         nats = {name: float(self._likelihood_ratio(name, grid, heading)) for name in self.sources}
         if not self.aerial:

@@ -13,7 +13,8 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ringmatch.models.hub import best_device, fast_dtype, model_file
+from ringmatch.models.hub import best_device, fast_dtype, keep_freed_memory, model_file
+from ringmatch.models.linear import FrozenLinear
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 PATCH_PX = 14
@@ -26,18 +27,21 @@ ATTENTION_QUERIES = 352
 
 class Backbone:
     def __init__(self, model_id: str = DEFAULT_BACKBONE) -> None:
+        keep_freed_memory()
         config = json.loads(Path(model_file(model_id, "config.json")).read_text())
         self.model_id = model_id
         self.channels: int = config["hidden_size"]
         self.depth: int = config["num_hidden_layers"]
         self.device, self.dtype = best_device(), fast_dtype()
-        self._heads: int = config["num_attention_heads"]
         weights = load_file(model_file(model_id, "model.safetensors"))
-        self._position_table = weights["embeddings.position_embeddings"][0]
+        self._position_table = weights["embeddings.position_embeddings"][0].clone()
         self._positions = cache(self._interpolate_positions)
-        for block in range(self.depth):
-            _fuse_block(weights, f"encoder.layer.{block}", self.channels // self._heads)
-        self._weights = {name: w.to(self.device, self.dtype) for name, w in weights.items()}
+        self._first_token = _placed(weights["embeddings.cls_token"])
+        self._projection = _placed_layer(weights, "embeddings.patch_embeddings.projection")
+        self._blocks = [
+            _Block(weights, f"encoder.layer.{index}", config["num_attention_heads"])
+            for index in range(self.depth)
+        ]
 
     def features(self, rgb: Tensor) -> Tensor:
         """The last block's patch tokens: images x channels x rows x columns.
@@ -54,59 +58,72 @@ class Backbone:
         kept: dict[int, list[Tensor]] = {depth: [] for depth in depths}
         for batch in rgb.split(max(1, budget // (rows * columns))):
             tokens = self._embed(batch.to(self.device))
-            for block in range(max(depths)):
-                tokens = self._block(tokens, f"encoder.layer.{block}")
-                if block + 1 in kept:
-                    kept[block + 1].append(F.layer_norm(tokens[:, 1:].float(), (self.channels,)))
+            for depth, block in enumerate(self._blocks[: max(depths)], 1):
+                tokens = block(tokens)
+                if depth in kept:
+                    kept[depth].append(F.layer_norm(tokens[:, 1:].float(), (self.channels,)))
         return [torch.cat(kept[depth]).mT.unflatten(2, (rows, columns)) for depth in depths]
 
     def _embed(self, rgb: Tensor) -> Tensor:
         mean, std = (rgb.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
         pixels = ((rgb - mean) / std).to(self.dtype)
-        projection = self._layer("embeddings.patch_embeddings.projection")
-        patches = F.conv2d(pixels, *projection, stride=PATCH_PX)
-        first = self._weights["embeddings.cls_token"].expand(len(rgb), -1, -1)
+        patches = F.conv2d(pixels, *self._projection, stride=PATCH_PX)
+        first = self._first_token.expand(len(rgb), -1, -1)
         return torch.cat([first, patches.flatten(2).mT], 1) + self._positions(*patches.shape[2:])
 
     def _interpolate_positions(self, rows: int, columns: int) -> Tensor:
         first, table = self._position_table[:1], self._position_table[1:]
         side = round(len(table) ** 0.5)
         resized = F.interpolate(table.T.reshape(1, -1, side, side), (rows, columns), mode="bicubic")
-        return torch.cat([first, resized[0].flatten(1).T]).to(self.device, self.dtype)
+        return _placed(torch.cat([first, resized[0].flatten(1).T]))
 
-    def _block(self, tokens: Tensor, name: str) -> Tensor:
-        normed = F.layer_norm(tokens, (self.channels,), *self._layer(f"{name}.norm1"), eps=1e-6)
-        packed = F.linear(normed, *self._layer(f"{name}.qkv")).unflatten(2, (3, self._heads, -1))
-        attended = _attend(*packed.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
-        tokens = tokens + F.linear(attended, *self._layer(f"{name}.attention.output.dense"))
-        normed = F.layer_norm(tokens, (self.channels,), *self._layer(f"{name}.norm2"), eps=1e-6)
-        hidden = F.gelu(F.linear(normed, *self._layer(f"{name}.mlp.fc1")))
-        return tokens + F.linear(hidden, *self._layer(f"{name}.mlp.fc2"))
 
-    def _layer(self, name: str) -> tuple[Tensor, Tensor]:
-        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+class _Block:
+    """Query, key and value are one matrix, and the constant scales are folded into the matrices."""
+
+    def __init__(self, weights: dict[str, Tensor], name: str, heads: int) -> None:
+        def layer(part: str, scale: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+            return _placed_layer(weights, f"{name}.{part}", scale)
+
+        first_gain, second_gain = (weights[f"{name}.layer_scale{n}.lambda1"] for n in (1, 2))
+        query = layer("attention.attention.query", (len(first_gain) // heads) ** -0.5)
+        key, value = layer("attention.attention.key"), layer("attention.attention.value")
+        self._heads = heads
+        self._norms = layer("norm1"), layer("norm2")
+        self._qkv = FrozenLinear(*map(torch.cat, zip(query, key, value, strict=True)))
+        self._mix = FrozenLinear(*layer("attention.output.dense", first_gain))
+        self._widen = FrozenLinear(*layer("mlp.fc1"))
+        self._narrow = FrozenLinear(*layer("mlp.fc2", second_gain))
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        normed = F.layer_norm(tokens, tokens.shape[2:], *self._norms[0], eps=1e-6)
+        packed = self._qkv(normed).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
+        tokens = tokens + self._mix(_attend(*packed.contiguous()).flatten(2))
+        normed = F.layer_norm(tokens, tokens.shape[2:], *self._norms[1], eps=1e-6)
+        return tokens + self._narrow(F.gelu(self._widen(normed)))
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    if query.device.type == "cpu" and query.dtype == torch.bfloat16:
+    """From images x heads x tokens x channels, to images x tokens x heads x channels."""
+    if query.is_cpu and query.dtype == torch.bfloat16:
         # The fused kernel runs at fp32's speed. In chunks, the weights stay in the cache.
         chunks = query.split(ATTENTION_QUERIES, 2)
-        return torch.cat([(chunk @ key.mT).softmax(-1) @ value for chunk in chunks], 2)
-    return F.scaled_dot_product_attention(query, key, value, scale=1.0)
+        attended = [(chunk @ key.mT).softmax(-1) @ value for chunk in chunks]
+        return torch.cat([each.transpose(1, 2) for each in attended], 1)
+    return F.scaled_dot_product_attention(query, key, value, scale=1.0).transpose(1, 2)
 
 
-def _fuse_block(weights: dict[str, Tensor], name: str, head_channels: int) -> None:
-    """Join query, key and value, and fold the block's constant scales into its matrices."""
-    for part in ("weight", "bias"):
-        query, key, value = (
-            weights.pop(f"{name}.attention.attention.{role}.{part}")
-            for role in ("query", "key", "value")
-        )
-        weights[f"{name}.qkv.{part}"] = torch.cat([query * head_channels**-0.5, key, value])
-        for layer, gain in ("attention.output.dense", "layer_scale1"), ("mlp.fc2", "layer_scale2"):
-            scale = weights[f"{name}.{gain}.lambda1"]
-            output = f"{name}.{layer}.{part}"
-            weights[output] = weights[output] * (scale[:, None] if part == "weight" else scale)
+def _placed_layer(
+    weights: dict[str, Tensor], name: str, scale: Tensor | float = 1.0
+) -> tuple[Tensor, Tensor]:
+    """A weight and a bias, with their outputs scaled."""
+    weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+    return _placed((weight.movedim(0, -1) * scale).movedim(-1, 0)), _placed(bias * scale)
+
+
+def _placed(weight: Tensor) -> Tensor:
+    """A copy, so that the checkpoint's file does not stay mapped."""
+    return weight.to(best_device(), fast_dtype(), copy=True)
 
 
 @cache

@@ -28,6 +28,14 @@ def fast_dtype() -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from giving each layer's activations back to the system, which can halve speed.
+
+    It keeps blocks as large as the largest that it has seen freed, up to 32 MiB (see mallopt).
+    """
+    torch.empty(32_000_000, dtype=torch.uint8)
+
+
 @contextmanager
 def loading(model_id: str) -> Iterator[None]:
     """Turn a failed download or load into one line."""

@@ -1,0 +1,27 @@
+"""Linear layers whose weights never change, laid out once as the processor reads them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class FrozenLinear(nn.Module):
+    """For inference only.
+
+    `F.linear` rearranges its weights on every call, and in fp32 it takes a slow path on AMD
+    processors. On x86 this calls the oneDNN kernels that `torch.compile` would choose.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        self._packed = weight.is_cpu and x86 and torch.backends.mkldnn.is_available()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight) if self._packed else weight
+        self._bias = bias
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self._packed:
+            return torch.ops.mkldnn._linear_pointwise(
+                values, self._weight, self._bias, "none", [], ""
+            )
+        return F.linear(values, self._weight, self._bias)

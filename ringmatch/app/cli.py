@@ -1,5 +1,7 @@
 """The command line. It imports nothing heavy, so that `--help` answers at once."""
 
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -40,6 +42,9 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Torch's threads otherwise spin while they wait, which costs tenfold on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    # The libraries make a million lasting objects, which every full collection would go through.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

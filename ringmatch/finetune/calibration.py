@@ -169,16 +169,16 @@ def _trial(
     example: Labelled, right: AerialRegion, wrong: AerialRegion | None, calibration: Calibration
 ) -> Trial:
     truth = example.truth
-    heading, heights_m = torch.tensor([truth.heading_deg]), [example.scene.camera_height_m]
+    tried = {example.scene.camera_height_m: torch.tensor([truth.heading_deg])}
     matcher = AerialMatcher(example.photo, right, calibration)
 
     def scores(region: AerialRegion) -> tuple[Tensor, Tensor]:
         matcher.region, grid = region, Grid.covering(region.box, templates.CELL_M)
-        kinds = torch.cat([matcher.scores((kind,), grid, heading, heights_m) for kind in KINDS])
+        kinds = torch.cat([matcher.scores((kind,), grid, tried)[0] for kind in KINDS])
         east_m, north_m = grid.centres_m()
         off_m = torch.tensor(np.hypot(east_m - truth.east_m, north_m - truth.north_m)).float()
         possible = region.has_imagery(grid).cpu()
-        return kinds[:, 0, possible].T, off_m[possible]
+        return kinds[:, possible].T, off_m[possible]
 
     own, off_m = scores(right)
     label = -0.5 * (off_m / LABEL_ERROR_M) ** 2

@@ -143,6 +143,10 @@ class Grid:
     def transform(self) -> Affine:
         return Affine(self.cell_m, 0, self.west_m, 0, -self.cell_m, self.north_m)
 
+    def padded(self, cells: int) -> "Grid":
+        west_m, north_m = self.to_local(-float(cells), -float(cells))
+        return Grid(west_m, north_m, self.cell_m, self.rows + 2 * cells, self.columns + 2 * cells)
+
     def to_local(self, x: Number, y: Number) -> tuple[Number, Number]:
         """East and north, in metres, of cell coordinates."""
         return self.west_m + x * self.cell_m, self.north_m - y * self.cell_m

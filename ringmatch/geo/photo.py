@@ -163,17 +163,23 @@ class Photo:
         if len(rows := np.flatnonzero(seen_rows)):
             image = self.picture.image
             top, bottom = self.project(0, edges_deg[[rows[0], rows[-1] + 1]])[1]
-            # The margin lets the filter wrap at the seam, and the first and last rows overhang.
+            # The margin is for the filter, and for first and last rows that overhang.
             margin = math.ceil(2 * max(1, image.width / width_px))
             first, last = math.floor(top) - margin, math.ceil(bottom) + margin
             strip = self.picture.array[np.arange(first, last).clip(0, image.height - 1)]
-            strip = np.pad(strip, ((0, 0), (margin, margin), (0, 0)), "wrap")
-            box = (margin, top - first, margin + image.width, bottom - first)
-            size = (width_px, len(rows))
-            rgb[rows] = np.asarray(
-                Image.fromarray(strip).resize(size, Image.Resampling.BICUBIC, box)
-            )
+            box = (0, top - first, width_px, bottom - first)
+            narrowed = Image.fromarray(_at_width(strip, width_px))
+            rgb[rows] = narrowed.resize((width_px, len(rows)), Image.Resampling.BICUBIC, box)
         return rgb, np.repeat(seen_rows[:, None], width_px, axis=1)
+
+
+def _at_width(rgb: np.ndarray, width_px: int) -> np.ndarray:
+    """Torch does this several times as fast as Pillow, but cannot start between two rows."""
+    import torch  # reading a photo's tags should not wait for it
+
+    image, size = torch.from_numpy(rgb).permute(2, 0, 1)[None], (len(rgb), width_px)
+    resized = torch.nn.functional.interpolate(image, size, mode="bicubic", antialias=True)
+    return resized[0].permute(1, 2, 0).numpy()
 
 
 def _rotated(first: np.ndarray, second: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:

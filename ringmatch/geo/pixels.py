@@ -109,6 +109,8 @@ class Picture:
             if (orientation := stored.getexif().get(ExifTags.Base.Orientation)) in TURNS:
                 image = image.transpose(TURNS[orientation])
             size = (self.width_px, self.height_px)
+            if image.size == size:
+                return image
             return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
 
     @cached_property

@@ -117,7 +117,7 @@ def _warp(array: np.ndarray, affine: Affine, size: tuple[int, int]) -> np.ndarra
     if skew_px < TOLERANCE_PX * max(1, affine.a) and affine.a > 0 and affine.e > 0:
         left, top = affine.c + affine.b * size[1] / 2, affine.f + affine.d * size[0] / 2
         box = (left, top, left + affine.a * size[0], top + affine.e * size[1])
-        return np.asarray(image.resize(size, bicubic, box))
+        return np.asarray(image.resize(size, bicubic, box, reducing_gap=1.5))
     # Pillow's warp does not filter, so the image is first brought to the output's resolution.
     width = max(1, round(image.width / math.hypot(affine.a, affine.b)))
     height = max(1, round(image.height / math.hypot(affine.d, affine.e)))

@@ -14,7 +14,7 @@ from ringmatch.geo.aerial import Aerial
 from ringmatch.geo.frames import Box, Grid
 from ringmatch.models.backbone import PATCH_PX, load_backbone
 from ringmatch.progress import track
-from ringmatch.tools.images import as_tensor, blurred, toned
+from ringmatch.tools.images import as_tensor, blurred, toned, unit_length
 
 TOKEN_M = 3.5
 WINDOW_TOKENS = 18
@@ -124,7 +124,7 @@ def contrasted(field: Field) -> Field:
     """How each token differs from its surroundings, at unit length, so busy texture cannot win."""
     sigma, valid = CONTEXT_M / TOKEN_M, field.valid[None].float()
     context = blurred(field.features, sigma) / blurred(valid, sigma).clamp(min=1e-6)
-    return Field(F.normalize(field.features - context, dim=0) * valid, field.valid, field.grid)
+    return Field(unit_length(field.features - context) * valid, field.valid, field.grid)
 
 
 def _spans(total: int) -> list[range]:

@@ -59,19 +59,41 @@ class AerialRegion:
         field = self.field.within(Grid.covering(about.box, TOKEN_M))
         return resampled(field.features, field.grid, about)
 
+    def correlator(self, kinds: tuple[str, ...], grid: Grid) -> tuple[Correlator, Grid]:
+        """What these kinds of template are slid over, for cameras on a grid; and its own grid."""
+        if kinds == ("markings",):
+            own, reach = Grid.covering(grid.box, markings.CELL_M), markings.REACH_CELLS
+            details = markings.aerial_markings(self.aerial, own.padded(reach))
+            return Correlator(details, reach, reach), own
+        cell_m = TOKEN_M if math.isclose(grid.cell_m, TOKEN_M) else templates.CELL_M
+        if kinds == BAND_KINDS:  # the first level, which is the same for every photo
+            return self._kept_correlator(grid.box, cell_m)
+        return _correlator(self.field, self.aerial.box, grid.box, cell_m)
+
     @cached_property
-    def correlator(self) -> Callable[[Box, float], tuple[Correlator, Grid]]:
+    def _kept_correlator(self) -> Callable[[Box, float], tuple[Correlator, Grid]]:
         # A cached method would make a cycle, and keep the region until a full garbage collection.
         return lru_cache(maxsize=32)(partial(_correlator, self.field, self.aerial.box))
 
 
 def _correlator(whole: Field, extent: Box, box: Box, cell_m: float) -> tuple[Correlator, Grid]:
     """For cameras in a box, on tokens or half tokens; and the grid of its scores."""
-    needed = box.padded(REACH_M).overlap(extent.padded(TOKEN_M)) or box
-    field = whole.within(Grid.covering(needed, TOKEN_M))
-    grid = Grid.covering(field.grid.box, cell_m)
-    features = F.interpolate(field.features[None], grid.shape, mode="bilinear")[0]
-    return Correlator(features, round(REACH_M / cell_m)), grid
+    cells_per_token = round(TOKEN_M / cell_m)
+    # Scores that will be interpolated are needed a little beyond the box.
+    scored = Grid.covering(box, TOKEN_M).padded(cells_per_token - 1)
+    imagery_beyond_m = max(
+        box.west_m - extent.west_m,
+        box.south_m - extent.south_m,
+        extent.east_m - box.east_m,
+        extent.north_m - box.north_m,
+        0,
+    )
+    margin_tokens = math.ceil(min(imagery_beyond_m, REACH_M) / TOKEN_M)
+    features = whole.within(scored.padded(margin_tokens)).features
+    if cells_per_token > 1:
+        features = F.interpolate(features[None], scale_factor=cells_per_token, mode="bilinear")[0]
+    correlator = Correlator(features, round(REACH_M / cell_m), margin_tokens * cells_per_token)
+    return correlator, Grid.covering(scored.box, cell_m)
 
 
 class AerialMatcher:
@@ -83,20 +105,30 @@ class AerialMatcher:
         self.photo, self.region, self.calibration = photo, region, calibration
         self.weights = dict(zip(KINDS, calibration.weights.tolist(), strict=True))
         self._built: dict[str, Tensor] = {}
-        self._markings: tuple[tuple[Aerial, Grid], Correlator] | None = None  # of the last crop
         self._memos: dict[tuple[object, ...], Memo] = {}
 
     def scores(
-        self, kinds: tuple[str, ...], grid: Grid, headings_deg: Tensor, heights_m: list[float]
-    ) -> Tensor:
-        """Heights x headings x rows x columns, in nats."""
-        scales = [height_m / NOMINAL_HEIGHT_M for height_m in heights_m]
-        scores = torch.zeros(len(scales), len(headings_deg), *grid.shape)
-        if learned := [kind for kind in kinds if kind != "markings"]:
-            scores += self._feature_scores(learned, grid, headings_deg, scales).cpu()
-        if "markings" in kinds:
-            scores += self._marking_scores(grid, headings_deg, scales)
-        return scores
+        self, kinds: tuple[str, ...], grid: Grid, headings_by_height: dict[float, Tensor]
+    ) -> list[Tensor]:
+        """For each camera height in metres, its headings x rows x columns, in nats."""
+        totals = [torch.zeros(len(each), *grid.shape) for each in headings_by_height.values()]
+        first_deg = next(iter(headings_by_height.values()))
+        middle_deg = float(first_deg[len(first_deg) // 2])
+        learned = tuple(kind for kind in kinds if kind != "markings")
+        for group in filter(None, (learned, ("markings",) * ("markings" in kinds))):
+            template = torch.stack([self._template(kind, middle_deg) for kind in group]).sum(0)
+            correlator, own = self.region.correlator(group, grid)
+            for total, (height_m, headings_deg) in zip(
+                totals, headings_by_height.items(), strict=True
+            ):
+                turned = _at_height(template, height_m, halve=own.cell_m == TOKEN_M)
+                memo = self._memos.setdefault((group, own.cell_m, height_m), {})
+                # With a known heading, a level's crops all meet the same turned template.
+                found = correlator.scores(
+                    turned, headings_deg, memo if len(first_deg) == 1 else None
+                )
+                total += resampled(found, own, grid).cpu()
+        return totals
 
     @property
     def null_score(self) -> float:
@@ -117,51 +149,10 @@ class AerialMatcher:
         )
 
         def score(kind: str, height_m: float) -> float:
-            turned = _at_scale(self._template(kind, pose.heading_deg), height_m / NOMINAL_HEIGHT_M)
+            turned = _at_height(self._template(kind, pose.heading_deg), height_m)
             return float((turned(heading) * (pixels if kind == "markings" else features)).sum())
 
         return {kind: torch.tensor([score(kind, each) for each in heights_m]) for kind in KINDS}
-
-    def _feature_scores(
-        self, kinds: list[str], grid: Grid, headings_deg: Tensor, scales: list[float]
-    ) -> Tensor:
-        middle_deg = float(headings_deg[len(headings_deg) // 2])
-        template = torch.stack([self._template(kind, middle_deg) for kind in kinds]).sum(0)
-        coarse = math.isclose(grid.cell_m, TOKEN_M)
-        correlator, own = self.region.correlator(grid.box, TOKEN_M if coarse else templates.CELL_M)
-
-        def at_scale(scale: float) -> TemplateAt:
-            turned = _at_scale(template, scale)
-            return (lambda headings: templates.halved(turned(headings))) if coarse else turned
-
-        scores = [
-            correlator.scores(
-                at_scale(scale), headings_deg, self._memo(headings_deg, *kinds, coarse, scale)
-            )
-            for scale in scales
-        ]
-        return torch.stack([resampled(each, own, grid) for each in scores])
-
-    def _marking_scores(self, grid: Grid, headings_deg: Tensor, scales: list[float]) -> Tensor:
-        reach_m = markings.REACH_CELLS * markings.CELL_M
-        own = Grid.covering(grid.box.padded(reach_m), markings.CELL_M)
-        if not self._markings or self._markings[0] != (self.region.aerial, own):
-            details = markings.aerial_markings(self.region.aerial, own)
-            self._markings = (self.region.aerial, own), Correlator(details, markings.REACH_CELLS)
-        correlator, template = self._markings[1], self._template("markings", 0)
-        scores = [
-            correlator.scores(
-                _at_scale(template, scale), headings_deg, self._memo(headings_deg, scale)
-            )
-            for scale in scales
-        ]
-        return torch.stack([resampled(each, own, grid) for each in scores])
-
-    def _memo(self, headings_deg: Tensor, *template: object) -> Memo | None:
-        """With a known heading, a level's crops all meet the same turned template."""
-        if len(headings_deg) > 1:
-            return None
-        return self._memos.setdefault((float(headings_deg), *template), {})
 
     def _template(self, kind: str, heading_deg: float) -> Tensor:
         """Overhead views face as the first, and best, branch does; the rest share them."""
@@ -178,12 +169,14 @@ class AerialMatcher:
         return self.weights[kind] * built
 
 
-def _at_scale(template: Tensor, scale: float) -> TemplateAt:
+def _at_height(template: Tensor, height_m: float, halve: bool = False) -> TemplateAt:
     """A low camera's template covers fewer tokens, so a given similarity is less evidence."""
-    return turning(template * min(scale, 1.0) ** EVIDENCE_POWER, scale)
+    scale = height_m / NOMINAL_HEIGHT_M
+    turned = turning(template * min(scale, 1.0) ** EVIDENCE_POWER, scale)
+    return (lambda headings_deg: templates.halved(turned(headings_deg))) if halve else turned
 
 
 def patch_grid(pose: Pose, reach_cells: int, cell_m: float) -> Grid:
     """The cells that a template covers when the camera is at a pose."""
-    reach_m, side = (reach_cells + 0.5) * cell_m, 2 * reach_cells + 1
-    return Grid(pose.east_m - reach_m, pose.north_m + reach_m, cell_m, side, side)
+    own_cell = Grid(pose.east_m - cell_m / 2, pose.north_m + cell_m / 2, cell_m, 1, 1)
+    return own_cell.padded(reach_cells)

@@ -1,5 +1,6 @@
 """The one correlator: a template slid over a field at many headings, by FFT."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -34,13 +35,15 @@ def turning(template: Tensor, scale: float = 1.0) -> TemplateAt:
 class Correlator:
     """Holds a field's spectra, so that later templates skip that work. Differentiable."""
 
-    def __init__(self, field: Tensor, reach_cells: int) -> None:
-        """`field` is channels x rows x columns; templates are 2 * reach_cells + 1 cells wide."""
-        self.field = field
-        self.reach_cells = reach_cells
-        # What wraps round lands in the padding, so one reach of it is enough.
-        side = max(max(field.shape[1:]) + reach_cells, 2 * reach_cells + 1)
-        self.side = next_fast_len(side, real=True)
+    def __init__(self, field: Tensor, reach_cells: int, margin_cells: int = 0) -> None:
+        """`field` is channels x rows x columns; templates are 2 * reach_cells + 1 cells wide.
+
+        A margin on every side of the field, of up to a reach, is compared but gets no scores.
+        """
+        self.field, self.reach_cells, self.margin_cells = field, reach_cells, margin_cells
+        # What wraps round lands in the padding or the margin, so one reach of them is enough.
+        side = max(max(field.shape[1:]) + reach_cells - margin_cells, 2 * reach_cells + 1)
+        self.side = 2 * next_fast_len(math.ceil(side / 2))  # odd sizes take twice as long
         self._spectra: dict[int, Tensor] = {}
 
     def scores(
@@ -61,20 +64,21 @@ class Correlator:
             batch = rests_deg[start : start + batch_size]
             kept, key = {} if memo is None else memo, (self.side, *batch)
             if key not in kept:
-                templates = template_at(torch.tensor(batch)).flip(2, 3)
-                # Rows first, so that the empty rows of the padding are never transformed.
-                kept[key] = torch.fft.fft(torch.fft.rfft(templates, self.side), self.side, dim=2)
+                kept[key] = self._spectrum(template_at(torch.tensor(batch)).flip(2, 3))
             for rest_deg, spectrum in zip(batch, kept[key], strict=True):
                 for index, quarter in groups[rest_deg]:
                     slices[index] = self._slice(spectrum, quarter)
         return torch.stack([slices[index] for index in range(len(headings_deg))])
 
+    def _spectrum(self, images: Tensor) -> Tensor:
+        """Rows first, so that the empty rows of the padding are never transformed."""
+        return torch.fft.fft(torch.fft.rfft(images, self.side).mT, self.side)
+
     def _slice(self, template_spectrum: Tensor, quarter: int) -> Tensor:
         if quarter not in self._spectra:
-            turned = self.field.rot90(quarter, (1, 2))
-            self._spectra[quarter] = torch.fft.rfft2(turned, (self.side, self.side))
+            self._spectra[quarter] = self._spectrum(self.field.rot90(quarter, (1, 2)))
         product = (template_spectrum * self._spectra[quarter]).sum(0)
-        scores = torch.fft.irfft2(product, (self.side, self.side))
+        scores = torch.fft.irfft2(product.T, (self.side, self.side))
         rows, columns = self.field.shape[1:][:: -1 if quarter % 2 else 1]
-        start = self.reach_cells
-        return scores[start : start + rows, start : start + columns].rot90(-quarter)
+        start, shift = self.reach_cells + self.margin_cells, self.reach_cells - self.margin_cells
+        return scores[start : rows + shift, start : columns + shift].rot90(-quarter)

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 MID_GREY = 0.45
@@ -20,6 +21,19 @@ def toned(rgb: Tensor, valid: Tensor) -> Tensor:
     centred = (rgb - (rgb * valid).sum() / count) * valid
     spread = (centred.square().sum() / count).sqrt()
     return centred * (CONTRAST / spread.clamp(min=0.01)) + MID_GREY
+
+
+def unit_length(features: Tensor) -> Tensor:
+    """`F.normalize` along the channels, which on a CPU takes several times as long."""
+    return features * features.square().sum(0).clamp(min=1e-24).rsqrt()
+
+
+def sampled(image: Tensor, lookup: Tensor, mode: str, padding: str) -> Tensor:
+    """`F.grid_sample` for one image. A CPU shares only batches among its cores, so rows are one."""
+    rows = F.grid_sample(
+        image.expand(len(lookup), -1, -1, -1), lookup[:, None], mode, padding, False
+    )
+    return rows[:, :, 0].transpose(0, 1)
 
 
 def blurred(image: Tensor, sigma_cells: float) -> Tensor:

@@ -135,7 +135,7 @@ def _ray_classes(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Tile by tile: the rows and columns of the outdoor cells, and cells x rays of classes."""
     walls_m, reach = street_map.walls_m, math.ceil(MAPPED_FOR_M / grid.cell_m)
-    covered = street_map.covers(_padded(grid, reach))
+    covered = street_map.covers(grid.padded(reach))
     bearings = np.radians(RAYS_DEG)
     down, right = np.rint(reach * (1 + np.array([-np.cos(bearings), np.sin(bearings)]))).astype(int)
     for top, left in product(range(0, grid.rows, TILE_CELLS), range(0, grid.columns, TILE_CELLS)):
@@ -166,11 +166,11 @@ def _road_scores(
     within = (range_m >= GROUND_RANGES_M[0]) & (range_m <= GROUND_RANGES_M[-1])
     cell_deg = np.degrees(grid.cell_m / range_m.clip(min=1))
     template = within * contrast[row, bearing] * grid.cell_m * cell_deg / sighting.seen.sum()
-    roads = street_map.rasterise(_padded(grid, reach), ("road",))[0]
+    roads = street_map.rasterise(grid.padded(reach), ("road",))[0]
     field = gaussian_filter(roads.astype(np.float32), 1 / grid.cell_m)
-    correlator = Correlator(torch.from_numpy(field)[None], reach)
+    correlator = Correlator(torch.from_numpy(field)[None], reach, reach)
     scores = correlator.scores(turning(torch.from_numpy(template).float()[None]), headings_deg)
-    return ROAD_NATS_PER_M * scores[:, reach:-reach, reach:-reach]
+    return ROAD_NATS_PER_M * scores
 
 
 def _standing(street_map: StreetMap, grid: Grid) -> np.ndarray:
@@ -180,7 +180,7 @@ def _standing(street_map: StreetMap, grid: Grid) -> np.ndarray:
         return np.where(building, STANDING["building"], STANDING["road"])
     margin = math.ceil(3 * ROADSIDE_M / grid.cell_m)
     kinds = ("building", "road", "path", "paved")
-    building, road, path, paved = street_map.rasterise(_padded(grid, margin), kinds)
+    building, road, path, paved = street_map.rasterise(grid.padded(margin), kinds)
     middle, beside = (
         gaussian_filter(road.astype(np.float32), sigma_m / grid.cell_m)
         for sigma_m in (ROADSIDE_M / 2, ROADSIDE_M)
@@ -189,8 +189,3 @@ def _standing(street_map: StreetMap, grid: Grid) -> np.ndarray:
     standing = np.maximum(standing, STANDING["road"] * middle**3)
     standing[building & ~road & ~path] = STANDING["building"]  # passages lead through buildings
     return standing[margin:-margin, margin:-margin]
-
-
-def _padded(grid: Grid, cells: int) -> Grid:
-    west_m, north_m = grid.to_local(-float(cells), -float(cells))
-    return Grid(west_m, north_m, grid.cell_m, grid.rows + 2 * cells, grid.columns + 2 * cells)

@@ -123,15 +123,15 @@ class PoseScorer:
         """A wrong height barely moves the coarse scores, so only the last stage tries them all."""
         assert self.aerial
         usual_m, *others_m = self.scene.height_prior
-        scores = self.aerial.scores(stage.kinds, grid, headings_deg, [usual_m])
-        if stage.kinds != KINDS or not others_m:
-            return scores[0]
         # What another height changes is much the same at every heading of a branch.
         middle = slice(len(headings_deg) // 2, len(headings_deg) // 2 + 1)
-        changes = (
-            self.aerial.scores(KINDS, grid, headings_deg[middle], others_m) - scores[:, middle]
-        )
-        scores = torch.cat([scores, scores + changes])
+        tried = {usual_m: headings_deg}
+        if stage.kinds == KINDS:
+            tried |= dict.fromkeys(others_m, headings_deg[middle])
+        usual, *others = self.aerial.scores(stage.kinds, grid, tried)
+        if not others:
+            return usual
+        scores = torch.stack([usual, *(usual + other - usual[middle] for other in others)])
         return (scores + self._height_log_prior()[:, None, None, None]).logsumexp(0)
 
     def _height_log_prior(self) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor
 from ringmatch.geo.photo import Photo
 from ringmatch.models.backbone import PATCH_PX, load_backbone
 from ringmatch.tools.aerial_features import MATCH_BLOCK
-from ringmatch.tools.images import as_tensor, toned
+from ringmatch.tools.images import as_tensor, sampled, toned
 
 NOMINAL_HEIGHT_M = 2.5
 BAND_DEG = 45.0
@@ -38,13 +38,12 @@ class Strip:
 
     def at(self, azimuth_deg: Tensor, elevation_deg: Tensor) -> tuple[Tensor, Tensor]:
         """The values in a 2D array of directions, the nearest where unseen; and which are seen."""
-        span_deg = self.right_deg - self.left_deg
-        x = ((azimuth_deg + 180) % 360 - 180 - self.left_deg) / span_deg
+        azimuth_deg = azimuth_deg - 360 * (azimuth_deg / 360 + 0.5).floor()  # % is far slower
+        x = (azimuth_deg - self.left_deg) / (self.right_deg - self.left_deg)
         y = (self.top_deg - elevation_deg) / (self.top_deg - self.bottom_deg)
-        lookup = (2 * torch.stack([x, y], -1) - 1)[None].to(self.values)
-        values = F.grid_sample(self.values[None], lookup, "bilinear", "border", False)[0]
-        seen = F.grid_sample(self.seen[None, None].to(lookup), lookup, "nearest", "zeros", False)
-        return values, seen[0, 0] > 0
+        lookup = (2 * torch.stack([x, y], -1) - 1).to(self.values)
+        seen = sampled(self.seen[None].to(lookup), lookup, "nearest", "zeros")[0] > 0
+        return sampled(self.values, lookup, "bilinear", "border"), seen
 
 
 def photo_strip(photo: Photo, width_px: int, top_deg: float, bottom_deg: float) -> Strip:

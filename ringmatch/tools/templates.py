@@ -13,6 +13,7 @@ from torch import Tensor
 from ringmatch.models.calibration import Calibration
 from ringmatch.models.hub import best_device
 from ringmatch.tools.aerial_features import TOKEN_M
+from ringmatch.tools.images import sampled, unit_length
 from ringmatch.tools.photo_features import PhotoFeatures, Strip, elevation_deg, polar
 
 CELL_M = TOKEN_M / 2
@@ -43,7 +44,7 @@ def template(
         bearing = (azimuth_deg + heading_deg + turn_deg).deg2rad()
         lookup = torch.stack([bearing.sin(), -bearing.cos()], -1) * (range_m / reach_m)[..., None]
         view = photo.overhead(reach_m, side_tokens, heading_deg + turn_deg)
-        tokens = F.grid_sample(view[None], lookup[None], "bilinear", "border", False)[0]
+        tokens = sampled(view, lookup, "bilinear", "border")
         seen = photo.sees_ground(range_m, azimuth_deg)
         weights = _weights(range_m, reach_m, soft_m=6.0) * seen.to(range_m)
     axes = calibration.basis[: len(calibration.gains)] * calibration.gains[:, None]
@@ -93,11 +94,12 @@ def _standing_out(tokens: Tensor, weights: Tensor, range_m: Tensor) -> Tensor:
     Every street has road near the camera and something else further off, which places nothing.
     """
     rings = range_m.div(CELL_M).round().long().flatten()
-    members = F.one_hot(rings).to(tokens) * weights.flatten()[:, None]
+    in_ring = F.one_hot(rings).to(tokens)
+    members = in_ring * weights.flatten()[:, None]
     sums, counts = tokens.flatten(1) @ members, members.sum(0)
     mean = sums.sum(1, keepdim=True) / counts.sum().clamp(min=1e-9)
     usual = torch.lerp(mean, sums / counts.clamp(min=1e-9), RADIAL_SHARE)
-    return F.normalize(tokens - usual[:, rings].view_as(tokens), dim=0)
+    return unit_length(tokens - (usual @ in_ring.T).view_as(tokens))
 
 
 def _fitted(cells: Tensor) -> Tensor:

@@ -1,12 +1,15 @@
 """Many photos: grouped by region, sequences fused, in this process or on Ray."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import chain, pairwise
 
 from ringmatch.agent.localizer import Localizer
 from ringmatch.agent.sequence import locate_sequence
 from ringmatch.agent.settings import Settings
-from ringmatch.data.records import BadRow, Case, Fix
+from ringmatch.data.records import BadRow, Case, Fix, Query
 from ringmatch.errors import InputError
+from ringmatch.geo.photo import read_photo
 
 Job = list[int]
 """The indices of cases that are located together: one photo, or the frames of a sequence."""
@@ -35,10 +38,24 @@ def locate_cases(
 
         finished = run_on_ray(Worker, settings, loads, ray)
     else:
-        worker = Worker(settings)
-        finished = ((job, worker.run(load)) for job, load in loads)
+        finished = _run_here(Worker(settings), loads)
     for job, outcomes in finished:
         yield from zip(job, outcomes, strict=True)
+
+
+def _run_here(
+    worker: "Worker", loads: Iterator[tuple[Job, list[Case]]]
+) -> Iterator[tuple[Job, list[Fix | str]]]:
+    """Each photo is decoded while the one before it is searched."""
+    with ThreadPoolExecutor(1) as decoder:
+        for (job, cases), following in pairwise(chain(loads, [None])):
+            decoding = [decoder.submit(_decode, following[1][0].query)] if following else []
+            yield job, worker.run(cases)
+            wait(decoding)  # a file that fails here is reported when its own turn comes
+
+
+def _decode(query: Query) -> None:
+    read_photo(query.photo, query.fov_deg).pixels  # noqa: B018
 
 
 class Worker:

@@ -16,7 +16,7 @@ from PIL import Image
 from ringmatch.errors import InputError
 from ringmatch.geo.frames import turn_deg
 from ringmatch.geo.lens import Lens, find_lens
-from ringmatch.geo.pixels import Picture, open_photo, upright_size
+from ringmatch.geo.pixels import Picture, open_photo, picture_of, upright_size
 from ringmatch.geo.tags import Tags, number
 
 CIRCLE_PX = (2048, 4096)
@@ -159,27 +159,21 @@ class Photo:
     def _level_band(
         self, width_px: int, edges_deg: np.ndarray, seen_rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        """To the nearest row of the photo. Torch resizes several times as fast as Pillow."""
+        import torch  # reading a photo's tags should not wait for it
+
         rgb = np.zeros((len(seen_rows), width_px, 3), np.uint8)
         if len(rows := np.flatnonzero(seen_rows)):
-            image = self.picture.image
-            top, bottom = self.project(0, edges_deg[[rows[0], rows[-1] + 1]])[1]
-            # The margin is for the filter, and for first and last rows that overhang.
-            margin = math.ceil(2 * max(1, image.width / width_px))
-            first, last = math.floor(top) - margin, math.ceil(bottom) + margin
-            strip = self.picture.array[np.arange(first, last).clip(0, image.height - 1)]
-            box = (0, top - first, width_px, bottom - first)
-            narrowed = Image.fromarray(_at_width(strip, width_px))
-            rgb[rows] = narrowed.resize((width_px, len(rows)), Image.Resampling.BICUBIC, box)
+            top, bottom = self.project(0, edges_deg[[rows[0], rows[-1] + 1]])[1].round().astype(int)
+            top = np.clip(top, 0, self.picture.height_px - 1)
+            strip = torch.from_numpy(self.picture.array[top : max(bottom, top + 1)]).permute(
+                2, 0, 1
+            )
+            resized = torch.nn.functional.interpolate(
+                strip[None], (len(rows), width_px), mode="bicubic", antialias=True
+            )
+            rgb[rows[0] : rows[-1] + 1] = resized[0].permute(1, 2, 0).numpy()
         return rgb, np.repeat(seen_rows[:, None], width_px, axis=1)
-
-
-def _at_width(rgb: np.ndarray, width_px: int) -> np.ndarray:
-    """Torch does this several times as fast as Pillow, but cannot start between two rows."""
-    import torch  # reading a photo's tags should not wait for it
-
-    image, size = torch.from_numpy(rgb).permute(2, 0, 1)[None], (len(rgb), width_px)
-    resized = torch.nn.functional.interpolate(image, size, mode="bicubic", antialias=True)
-    return resized[0].permute(1, 2, 0).numpy()
 
 
 def _rotated(first: np.ndarray, second: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
@@ -224,7 +218,7 @@ def read_photo(path: Path | str, fov_deg: float | None = None) -> Photo:
         roll_deg = number(tags.gpano("PoseRollDegrees")) or 0.0
     else:
         scale = _reduction(max(size), *PERSPECTIVE_PX)
-    picture = Picture(path, max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
+    picture = picture_of(path, max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
     position = tags.position()
     heading_deg = tags.heading_deg(position, lens.yaw_deg)
     lat, lon = position or (None, None)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -115,4 +115,15 @@ class Picture:
 
     @cached_property
     def array(self) -> np.ndarray:
-        return np.asarray(self.image)
+        return np.array(self.image)
+
+
+def picture_of(path: Path, width_px: int, height_px: int) -> Picture:
+    """The last few files that were read are not decoded again."""
+    status = path.stat()
+    return _recent(path, width_px, height_px, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=3)  # the last photo of a batch, the current one and the next
+def _recent(path: Path, width_px: int, height_px: int, *_version: int) -> Picture:
+    return Picture(path, width_px, height_px)

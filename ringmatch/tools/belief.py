@@ -124,8 +124,8 @@ class Belief:
     def _mode(self) -> Pose:
         """The mean pose of the small disc that holds the most weight, from poses sorted by it."""
         poses, weights = self.poses[:MODE_POSES], np.exp(self.scores[:MODE_POSES] - self.scores[0])
-        discs = (cdist(poses[:MODE_CENTRES, :2], poses[:, :2]) < CENTRING_M) * weights
-        near = discs[discs.sum(1).argmax()]
+        discs = cdist(poses[:MODE_CENTRES, :2], poses[:, :2], "sqeuclidean") < CENTRING_M**2
+        near = discs[np.einsum("dp,p->d", discs, weights).argmax()] * weights
         for _ in range(2):
             centre_m = np.average(poses[:, :2], axis=0, weights=near)
             near = weights * (np.hypot(*(poses[:, :2] - centre_m).T) < CENTRING_M)

@@ -12,7 +12,7 @@ CONTRAST = 0.2
 
 
 def as_tensor(rgb: np.ndarray) -> Tensor:
-    return torch.tensor(rgb).permute(2, 0, 1) / 255
+    return torch.tensor(rgb, dtype=torch.float32).div_(255).permute(2, 0, 1)
 
 
 def toned(rgb: Tensor, valid: Tensor) -> Tensor:

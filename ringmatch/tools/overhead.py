@@ -24,8 +24,8 @@ def laid_flat(
     samples = 2 * side_px
     range_m, bearing_deg = polar(((torch.arange(samples) + 0.5) / samples - 0.5) * side_m)
     dip_deg = elevation_deg(range_m * NOMINAL_HEIGHT_M / camera_height_m)
-    colours, seen = strip.at(bearing_deg - heading_deg, dip_deg)
-    flat = (255 * colours * seen).round().byte().permute(1, 2, 0)
+    directions = bearing_deg - heading_deg, dip_deg
+    flat = (255 * strip.at(*directions) * strip.sees(*directions)).round().byte().permute(1, 2, 0)
     return Image.fromarray(flat.numpy()).reduce(2)
 
 

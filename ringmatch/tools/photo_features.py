@@ -36,14 +36,19 @@ class Strip:
     top_deg: float
     bottom_deg: float
 
-    def at(self, azimuth_deg: Tensor, elevation_deg: Tensor) -> tuple[Tensor, Tensor]:
-        """The values in a 2D array of directions, the nearest where unseen; and which are seen."""
+    def at(self, azimuth_deg: Tensor, elevation_deg: Tensor) -> Tensor:
+        """The values in a 2D array of directions, and the nearest where those are unseen."""
+        return sampled(self.values, self._lookup(azimuth_deg, elevation_deg), "bilinear", "border")
+
+    def sees(self, azimuth_deg: Tensor, elevation_deg: Tensor) -> Tensor:
+        lookup = self._lookup(azimuth_deg, elevation_deg)
+        return sampled(self.seen[None].to(lookup), lookup, "nearest", "zeros")[0] > 0
+
+    def _lookup(self, azimuth_deg: Tensor, elevation_deg: Tensor) -> Tensor:
         azimuth_deg = azimuth_deg - 360 * (azimuth_deg / 360 + 0.5).floor()  # % is far slower
-        x = (azimuth_deg - self.left_deg) / (self.right_deg - self.left_deg)
-        y = (self.top_deg - elevation_deg) / (self.top_deg - self.bottom_deg)
-        lookup = (2 * torch.stack([x, y], -1) - 1).to(self.values)
-        seen = sampled(self.seen[None].to(lookup), lookup, "nearest", "zeros")[0] > 0
-        return sampled(self.values, lookup, "bilinear", "border"), seen
+        x = (azimuth_deg - self.left_deg) * (2 / (self.right_deg - self.left_deg)) - 1
+        y = (self.top_deg - elevation_deg) * (2 / (self.top_deg - self.bottom_deg)) - 1
+        return torch.stack([x, y], -1).to(self.values)
 
 
 def photo_strip(photo: Photo, width_px: int, top_deg: float, bottom_deg: float) -> Strip:
@@ -106,13 +111,14 @@ class PhotoFeatures:
         return photo_strip(self.photo, GROUND_WIDTH_PX, *GROUND_DEG)
 
     def sees_ground(self, range_m: Tensor, azimuth_deg: Tensor) -> Tensor:
-        return self._ground.at(azimuth_deg, elevation_deg(range_m))[1]
+        return self._ground.sees(azimuth_deg, elevation_deg(range_m))
 
     def flattened(self, reach_m: float, side_px: int, heading_deg: float) -> tuple[Tensor, Tensor]:
         """The ground from above, north-up if the photo has this heading; and where it is seen."""
         bearing_deg, down_deg = _ground_directions(reach_m, 2 * side_px)
-        rgb, seen = self._ground.at(bearing_deg - heading_deg, down_deg)
-        return F.avg_pool2d(rgb, 2), seen[::2, ::2]
+        azimuth_deg = bearing_deg - heading_deg
+        seen = self._ground.sees(azimuth_deg[::2, ::2], down_deg[::2, ::2])
+        return F.avg_pool2d(self._ground.at(azimuth_deg, down_deg), 2), seen
 
     def overhead(self, reach_m: float, tokens: int, heading_deg: float) -> Tensor:
         if (view := (reach_m, tokens, heading_deg)) not in self._overheads:

@@ -46,7 +46,7 @@ class Rings:
             return depth_ring(self._scene.photo, self._depth_model, self._scene.camera_height_m)
         band = self._features.band
         ranges_m = load_ring_network(self._folder, "ground")(horizon_tokens(band)[None])[0]
-        seen = band.at(torch.arange(BEARINGS)[None].float(), torch.zeros(1, BEARINGS))[1][0]
+        seen = band.sees(torch.arange(BEARINGS)[None].float(), torch.zeros(1, BEARINGS))[0]
         return _ring(ranges_m.where(seen, torch.nan))
 
     def at(self, east_m: float, north_m: float) -> Ring:
@@ -92,8 +92,8 @@ def horizon_tokens(band: Strip) -> Tensor:
     step_deg = 360 / COLUMNS
     azimuths_deg = (torch.arange(COLUMNS) + 0.5) * step_deg
     elevations_deg = (ROWS / 2 - 0.5 - torch.arange(ROWS)) * step_deg
-    tokens, seen = band.at(*torch.meshgrid(azimuths_deg, elevations_deg, indexing="ij"))
-    return (tokens * seen).permute(1, 2, 0)
+    directions = torch.meshgrid(azimuths_deg, elevations_deg, indexing="ij")
+    return (band.at(*directions) * band.sees(*directions)).permute(1, 2, 0)
 
 
 def in_sight(aerial: Aerial, cameras: Box) -> Box | None:

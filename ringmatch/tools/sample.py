@@ -4,6 +4,7 @@ import math
 from typing import Protocol
 
 import numpy as np
+import torch
 
 from ringmatch.data.records import Branch
 from ringmatch.errors import InputError
@@ -13,7 +14,7 @@ from ringmatch.tools.lvlm_sampler import LvlmSampler
 from ringmatch.tools.match import STAGES, PoseScorer
 from ringmatch.tools.scene import Scene, no_imagery
 from ringmatch.tools.volume import PoseVolume
-from ringmatch.tools.zoom import LINK_DEG, ZOOM_SIDES_M, crop_of
+from ringmatch.tools.zoom import LINK_DEG, MEET_DEG, ZOOM_SIDES_M, crop_of
 
 BEAM_WIDTH = 4
 TEMPERATURE = 1.5  # flatter than the posterior, since the next level may change the order
@@ -36,7 +37,7 @@ class Sampler(Protocol):
         """How many branches of a level go on, when the first level has this many."""
         ...
 
-    def score(self, child: Branch) -> float:
+    def score(self, child: Branch, kept: list[Branch]) -> float:
         """How promising a crop is, once its parent has been sampled."""
         ...
 
@@ -80,16 +81,26 @@ class DenseSampler:
             BEAM_WIDTH * math.sqrt(roots) * (1 if self.scorer.scene.heading_known else 1.5)
         )
 
-    def score(self, child: Branch) -> float:
+    def score(self, child: Branch, kept: list[Branch]) -> float:
         """The weight that the parent's volume puts in the child's crop, near its heading."""
         assert child.parent is not None
         volume = self.volumes[child.parent]
-        crop = crop_of(child, self.region)
-        left, top = (max(0, round(at)) for at in volume.grid.to_cells(crop.west_m, crop.north_m))
-        right, bottom = map(round, volume.grid.to_cells(crop.east_m, crop.south_m))
-        facing = turn_deg(child.heading_deg, volume.headings_deg).abs() <= LINK_DEG
-        inside = volume.scores[:, top:bottom, left:right][facing]
-        return max(float(inside.flatten().logsumexp(0)), -1e3)
+        unseen = np.zeros(volume.scores.shape, bool)
+        unseen[self._poses_in(volume, child, MEET_DEG)] = True
+        for other in kept:
+            unseen[self._poses_in(volume, other, MEET_DEG)] = False
+        return max(float(torch.from_numpy(volume.scores.numpy()[unseen]).logsumexp(0)), -1e3)
+
+    def _poses_in(
+        self, volume: PoseVolume, branch: Branch, within_deg: float
+    ) -> tuple[np.ndarray, slice, slice]:
+        crop = crop_of(branch, self.region)
+        corners = (crop.west_m, crop.north_m), (crop.east_m, crop.south_m)
+        left, top, right, bottom = (
+            max(0, round(at)) for corner in corners for at in volume.grid.to_cells(*corner)
+        )
+        facing = abs(turn_deg(branch.heading_deg, volume.headings_deg.numpy())) <= within_deg
+        return facing, slice(top, bottom), slice(left, right)
 
     def belief(self, tree: list[Branch]) -> Belief:
         """The leaves' volumes, and the first level's for the ground that no leaf covers."""
@@ -130,7 +141,7 @@ class VotingSampler:
     def beam_width(self, roots: int) -> int:
         return BEAM_WIDTH
 
-    def score(self, child: Branch) -> float:
+    def score(self, child: Branch, kept: list[Branch]) -> float:
         return child.votes
 
     def belief(self, tree: list[Branch]) -> Belief:

@@ -36,7 +36,8 @@ def template(
         return _fitted(torch.einsum("kc,crw->krw", calibration.translation, lifted) * weights)
     if kind == "ground":
         range_m, azimuth_deg = _cells(GROUND_REACH_M, CELL_M / 2)
-        tokens, seen = photo.band.at(azimuth_deg, elevation_deg(range_m))
+        directions = azimuth_deg, elevation_deg(range_m)
+        tokens, seen = photo.band.at(*directions), photo.band.sees(*directions)
         weights = _weights(range_m, GROUND_REACH_M, soft_m=3.0) * seen
     else:
         reach_m, side_tokens, turn_deg = OVERHEAD_VIEWS[kind]
@@ -57,10 +58,10 @@ def lifted_band(band: Strip, band_basis: Tensor) -> tuple[Tensor, Tensor]:
     reduced = replace(band, values=torch.einsum("kc,crw->krw", band_basis, band.values))
     range_m, azimuth_deg = _cells(SURROUNDINGS_REACH_M, CELL_M)
     disc = _weights(range_m, SURROUNDINGS_REACH_M, soft_m=10.0)
-    in_view = reduced.at(azimuth_deg, torch.full_like(range_m, -3.0))[1]
+    in_view = band.sees(azimuth_deg, torch.full_like(range_m, -3.0))
     layers = [
         _standing_out(
-            reduced.at(azimuth_deg, elevation_deg(range_m, height_m))[0], disc * in_view, range_m
+            reduced.at(azimuth_deg, elevation_deg(range_m, height_m)), disc * in_view, range_m
         )
         for height_m in LIFT_HEIGHTS_M
     ]
@@ -95,11 +96,11 @@ def _standing_out(tokens: Tensor, weights: Tensor, range_m: Tensor) -> Tensor:
     """
     rings = range_m.div(CELL_M).round().long().flatten()
     in_ring = F.one_hot(rings).to(tokens)
-    members = in_ring * weights.flatten()[:, None]
-    sums, counts = tokens.flatten(1) @ members, members.sum(0)
+    members, cells = in_ring * weights.flatten()[:, None], tokens.flatten(1)
+    sums, counts = cells @ members, members.sum(0)
     mean = sums.sum(1, keepdim=True) / counts.sum().clamp(min=1e-9)
     usual = torch.lerp(mean, sums / counts.clamp(min=1e-9), RADIAL_SHARE)
-    return unit_length(tokens - (usual @ in_ring.T).view_as(tokens))
+    return unit_length(cells.addmm(usual, in_ring.T, alpha=-1)).view(tokens.shape)
 
 
 def _fitted(cells: Tensor) -> Tensor:

@@ -2,12 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import pdist, squareform
 
 from ringmatch.data.records import Branch, Pose
 from ringmatch.geo.frames import Box, turn_deg
@@ -18,8 +17,12 @@ MAX_ROOT_M = 480.0
 ROOT_OVERLAP_M = 20.0
 LINK_SHARE = 0.05  # of a crop's side
 LINK_DEG = 25.0
+PIECE_SHARE = 0.2
 MIDDLE_SHARE = 0.25
 MEET_DEG = 12.0
+
+Score = Callable[[Branch, list[Branch]], float]
+"""How much a crop promises beyond the crops that are already kept."""
 
 
 class Cluster(Pose):
@@ -68,14 +71,7 @@ def cluster(branch: Branch, samples: np.ndarray, count: int) -> list[Cluster]:
     if not len(samples):
         centre = branch.model_dump(include=set(Pose.model_fields))
         return [Cluster(**centre, parent=branch.index, size=0)]
-    linked = cdist(samples[:, :2], samples[:, :2]) <= LINK_SHARE * branch.side_m
-    headings = np.radians(samples[:, 2])
-    facing = np.stack([np.sin(headings), np.cos(headings)], 1)
-    linked &= facing @ facing.T >= math.cos(math.radians(LINK_DEG))
-    labels = connected_components(csr_array(linked), directed=False)[1]
-    groups = [
-        samples[labels == each] for each in np.argsort(-np.bincount(labels), stable=True)[:count]
-    ]
+    groups = list(itertools.islice(_groups(samples, branch.side_m), count))
     return [
         Cluster(
             east_m=group[:, 0].mean(),
@@ -88,13 +84,30 @@ def cluster(branch: Branch, samples: np.ndarray, count: int) -> list[Cluster]:
     ]
 
 
+def _groups(samples: np.ndarray, side_m: float) -> Iterator[np.ndarray]:
+    """Largest first. A chain along a street is cut into pieces that the next crop can hold."""
+    if len(samples) == 1:
+        yield samples
+        return
+    apart = pdist(samples[:, :2]) / side_m
+    turns_deg = 180 - abs(pdist(samples[:, 2:] % 360) - 180)
+    links = np.maximum(apart / LINK_SHARE, turns_deg / LINK_DEG)
+    chains = fcluster(linkage(links, "single"), 1, "distance")
+    too_far = squareform((apart > PIECE_SHARE) | (turns_deg > MEET_DEG))
+    together = (chains[:, None] == chains) & ~too_far
+    while together.any():
+        members = together[together.sum(1).argmax()]
+        yield samples[members]
+        together = together & ~members & ~members[:, None]
+
+
 def zoom(
     tree: list[Branch],
     clusters: list[Cluster],
     region: Box,
     side_m: float,
     beam_width: int,
-    score: Callable[[Branch], float],
+    score: Score,
     hopeless_below: float = math.inf,
 ) -> list[Branch]:
     """The next level: a crop about each cluster. Those that meet merge, and the best are kept."""
@@ -110,7 +123,7 @@ def zoom(
             score=0,
             kept=False,
         )
-        children.append((child.model_copy(update={"score": score(child)}), found.size))
+        children.append((_scored(child, score, []), found.size))
     merged: list[Branch] = []
     crops: list[Box] = []
     for child, size in sorted(children, key=lambda pair: -pair[0].score):
@@ -120,14 +133,24 @@ def zoom(
             crops.append(crop_of(child, region))
         else:
             merged[met] = merged[met].model_copy(update={"votes": merged[met].votes + size})
-    merged = [child.model_copy(update={"score": score(child)}) for child in merged]
-    merged.sort(key=lambda child: -child.score)
-    hopeful = sum(child.score >= merged[0].score - hopeless_below for child in merged)
-    kept = min(beam_width, hopeful)
+    kept: list[Branch] = []
+    waiting = [_scored(child, score, kept) for child in merged]
+    while waiting and len(kept) < beam_width:
+        # A score can only fall as crops are kept, so only the leader's is brought up to date.
+        leader, *waiting = sorted(waiting, key=lambda child: -child.score)
+        if kept and leader.score < kept[0].score - hopeless_below:
+            waiting.append(leader)
+            break
+        current = _scored(leader, score, kept)
+        (kept if current.score >= leader.score else waiting).append(current)
     return [
-        child.model_copy(update={"index": len(tree) + rank, "kept": rank < kept})
-        for rank, child in enumerate(merged)
+        child.model_copy(update={"index": len(tree) + rank, "kept": rank < len(kept)})
+        for rank, child in enumerate(kept + sorted(waiting, key=lambda child: -child.score))
     ]
+
+
+def _scored(child: Branch, score: Score, kept: list[Branch]) -> Branch:
+    return child.model_copy(update={"score": score(child, kept)})
 
 
 def _holder(child: Branch, others: list[Branch], crops: list[Box], region: Box) -> int | None:

@@ -11,6 +11,7 @@ from ringmatch.data.records import BadRow, Case, Fix, Query
 from ringmatch.errors import InputError
 from ringmatch.geo.photo import read_photo
 
+WORTH_A_THREAD_BYTES = 1_000_000  # a smaller photo decodes in less time than a thread costs
 Job = list[int]
 """The indices of cases that are located together: one photo, or the frames of a sequence."""
 
@@ -46,16 +47,17 @@ def locate_cases(
 def _run_here(
     worker: "Worker", loads: Iterator[tuple[Job, list[Case]]]
 ) -> Iterator[tuple[Job, list[Fix | str]]]:
-    """Each photo is decoded while the one before it is searched."""
+    """A large photo is decoded while the one before it is searched."""
     with ThreadPoolExecutor(1) as decoder:
-        for (job, cases), following in pairwise(chain(loads, [None])):
-            decoding = [decoder.submit(_decode, following[1][0].query)] if following else []
+        for (job, cases), (_, following) in pairwise(chain(loads, [(Job(), [])])):
+            decoding = [decoder.submit(_decode, case.query) for case in following[:1]]
             yield job, worker.run(cases)
             wait(decoding)  # a file that fails here is reported when its own turn comes
 
 
 def _decode(query: Query) -> None:
-    read_photo(query.photo, query.fov_deg).pixels  # noqa: B018
+    if query.photo.stat().st_size > WORTH_A_THREAD_BYTES:
+        read_photo(query.photo, query.fov_deg).pixels  # noqa: B018
 
 
 class Worker:

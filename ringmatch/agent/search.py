@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from PIL import Image
@@ -37,7 +37,7 @@ class Search:
 
     def evidence(self, poses: list[Pose] | list[Candidate]) -> Evidence:
         """What a verifier is shown of these places. This is when rings are computed."""
-        grid, photo, region = self._pictures
+        grid = Grid.fitting(self.scene.box, EVIDENCE_REGION_PX)
         candidates = tuple(
             CandidateEvidence(
                 self.picture(Box.about(pose.east_m, pose.north_m, PATCH_SIDE_M / 2), PATCH_PX),
@@ -47,7 +47,9 @@ class Search:
             )
             for pose in poses
         )
-        return Evidence(photo, self.rings.ground, region, candidates)
+        photo = Image.fromarray(self.scene.photo.band(EVIDENCE_PHOTO_PX, 45, -45)[0])
+        draw_region = partial(self.picture, self.scene.box, EVIDENCE_REGION_PX)
+        return Evidence(photo, self.rings.ground, draw_region, candidates)
 
     def picture(self, box: Box, side_px: int) -> Image.Image:
         return Image.fromarray(self.scene.picture(Grid.fitting(box, side_px)))
@@ -124,12 +126,6 @@ class Search:
             score=found.score_near(pose),
             probability=(weighed or found).probability_near(pose),
         )
-
-    @cached_property
-    def _pictures(self) -> tuple[Grid, Image.Image, Image.Image]:
-        photo = Image.fromarray(self.scene.photo.band(EVIDENCE_PHOTO_PX, 45, -45)[0])
-        region = self.picture(self.scene.box, EVIDENCE_REGION_PX)
-        return Grid.fitting(self.scene.box, EVIDENCE_REGION_PX), photo, region
 
     def _notes(self, best: Pose, verdict: Verdict | None) -> list[str]:
         notes, tagged_deg = [], self.scene.tagged_heading_deg

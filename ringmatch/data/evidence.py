@@ -1,6 +1,8 @@
 """What a verifier is shown, and the protocol that verifiers follow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Protocol
 
 from PIL import Image
@@ -25,8 +27,13 @@ class CandidateEvidence:
 class Evidence:
     photo: Image.Image  # equirectangular, 360 x 90 degrees about the horizon; black where unseen
     ground_ring: Ring  # counted from the photo's centre column
-    region: Image.Image  # north-up, unmarked
+    draw_region: Callable[[], Image.Image]  # a wide one takes seconds, and few verifiers look
     candidates: tuple[CandidateEvidence, ...]
+
+    @cached_property
+    def region(self) -> Image.Image:
+        """North-up and unmarked."""
+        return self.draw_region()
 
 
 class Verifier(Protocol):

@@ -98,7 +98,7 @@ class PairFolder:
                 for each in pair.candidates
             )
             photo, region = self._image(pair.photo), self._image(pair.region)
-            return Evidence(photo, self._ring(pair.ground_ring), region, candidates)
+            return Evidence(photo, self._ring(pair.ground_ring), region.copy, candidates)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(
                 f"{self.path}: a file of pair {pair.id} is unreadable ({error}). Build it again."

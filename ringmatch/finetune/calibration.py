@@ -177,7 +177,7 @@ def _trial(
         kinds = torch.cat([matcher.scores((kind,), grid, tried)[0] for kind in KINDS])
         east_m, north_m = grid.centres_m()
         off_m = torch.tensor(np.hypot(east_m - truth.east_m, north_m - truth.north_m)).float()
-        possible = region.has_imagery(grid).cpu()
+        possible = region.has_imagery(grid)
         return kinds[:, possible].T, off_m[possible]
 
     own, off_m = scores(right)

@@ -157,5 +157,6 @@ class Grid:
 
     def centres_m(self) -> tuple[np.ndarray, np.ndarray]:
         """East and north of every cell's centre, each rows x columns."""
-        x, y = np.meshgrid(np.arange(self.columns) + 0.5, np.arange(self.rows) + 0.5)
-        return self.to_local(x, y)
+        axes_m = self.to_local(np.arange(self.columns) + 0.5, np.arange(self.rows) + 0.5)
+        east_m, north_m = np.meshgrid(*axes_m)
+        return east_m, north_m

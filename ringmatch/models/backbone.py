@@ -7,6 +7,7 @@ gains nothing from bf16.
 import json
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -51,17 +52,25 @@ class Backbone:
         return self.blocks(rgb, (self.depth,))[0]
 
     @torch.no_grad()
-    def blocks(self, rgb: Tensor, depths: tuple[int, ...]) -> list[Tensor]:
-        """The tokens after each of these blocks (counted from 1), layer-normalised, in fp32."""
+    def blocks(
+        self, rgb: Tensor, depths: tuple[int, ...], pools: Tensor | None = None
+    ) -> list[Tensor]:
+        """The tokens after each of these blocks (counted from 1), layer-normalised, in fp32.
+
+        `pools` is rows x columns of labels. Patches that share one go on from the first block as a
+        single token, which saves the time of the others.
+        """
         rows, columns = rgb.shape[2] // PATCH_PX, rgb.shape[3] // PATCH_PX
         budget = CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS
         kept: dict[int, list[Tensor]] = {depth: [] for depth in depths}
         for batch in rgb.split(max(1, budget // (rows * columns))):
-            tokens = self._embed(batch.to(self.device))
+            tokens, places = self._embed(batch.to(self.device)), slice(1, None)
             for depth, block in enumerate(self._blocks[: max(depths)], 1):
                 tokens = block(tokens)
+                if depth == 1 and pools is not None:
+                    tokens, places = _pooled(tokens, pools.to(self.device))
                 if depth in kept:
-                    kept[depth].append(F.layer_norm(tokens[:, 1:].float(), (self.channels,)))
+                    kept[depth].append(F.layer_norm(tokens.float(), (self.channels,))[:, places])
         return [torch.cat(kept[depth]).mT.unflatten(2, (rows, columns)) for depth in depths]
 
     def _embed(self, rgb: Tensor) -> Tensor:
@@ -101,6 +110,14 @@ class _Block:
         tokens = tokens + self._mix(_attend(*packed.contiguous()).flatten(2))
         normed = F.layer_norm(tokens, tokens.shape[2:], *self._norms[1], eps=1e-6)
         return tokens + self._narrow(F.gelu(self._widen(normed)))
+
+
+def _pooled(tokens: Tensor, pools: Tensor) -> tuple[Tensor, Any]:
+    """The class token and each pool's mean; and the index that puts them back on the patches."""
+    _, places, sizes = pools.flatten().unique(return_inverse=True, return_counts=True)
+    sums = torch.zeros(len(tokens), len(sizes), tokens.shape[2], device=tokens.device)
+    means = sums.index_add(1, places, tokens[:, 1:].float()) / sizes[:, None]
+    return torch.cat([tokens[:, :1], means.to(tokens)], 1), places + 1
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

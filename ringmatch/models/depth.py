@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from safetensors import safe_open
 
 from ringmatch.data.cache import cached_arrays, content_key
 from ringmatch.errors import InputError
-from ringmatch.models.hub import best_device, fast_dtype, loading
+from ringmatch.models.hub import best_device, fast_dtype, keep_freed_memory, loading, model_file
 from ringmatch.models.zoedepth import adapt_zoedepth, unsqueezed_m
 
 DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
@@ -62,7 +63,7 @@ class DepthModel:
 
     @cached_property
     def _network(self) -> Any:
-        from transformers import AutoConfig, AutoModelForDepthEstimation
+        from transformers import AutoConfig
 
         with loading(self.model_id):
             config = AutoConfig.from_pretrained(self.model_id)
@@ -72,11 +73,26 @@ class DepthModel:
                 f"{self.model_id}: this model does not give depth in metres. "
                 f"Name a metric one, such as {DEFAULT_DEPTH_MODEL}."
             )
+        keep_freed_memory()
         with loading(self.model_id):
-            network = AutoModelForDepthEstimation.from_pretrained(self.model_id, dtype=fast_dtype())
+            network = self._load(config).to(best_device()).eval()
         if config.model_type == "zoedepth":
             adapt_zoedepth(network)
-        return network.to(best_device()).eval()
+        return network
+
+    def _load(self, config: Any) -> Any:
+        from transformers import AutoModelForDepthEstimation, ZoeDepthForDepthEstimation
+
+        if self.model_id != DEFAULT_DEPTH_MODEL or fast_dtype() == torch.float32:
+            return AutoModelForDepthEstimation.from_pretrained(self.model_id, dtype=fast_dtype())
+        # transformers would map the file, and its 1.4 GB would stay in memory beside the bf16 copy.
+        with safe_open(
+            model_file(self.model_id, "model.safetensors"), "pt", backend="pread"
+        ) as file:
+            weights = {name: file.get_slice(name) for name in file.offset_keys()}
+            return ZoeDepthForDepthEstimation.from_pretrained(
+                None, config=config, state_dict=weights, dtype=fast_dtype()
+            )
 
 
 def _in_metres(output: torch.Tensor, config: Any) -> torch.Tensor:

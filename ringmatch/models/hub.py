@@ -24,7 +24,8 @@ def fast_dtype() -> torch.dtype:
     if best_device().type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = best_device().type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        wide = best_device().type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        native = wide and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

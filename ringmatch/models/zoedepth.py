@@ -1,4 +1,4 @@
-"""Changes to ZoeDepth that make it work on small views of streets."""
+"""Changes to ZoeDepth that make it work, and quickly, on small views of streets."""
 
 from functools import partial
 from typing import Any
@@ -22,6 +22,9 @@ def adapt_zoedepth(network: Any) -> None:
     for module in network.backbone.modules():
         if hasattr(module, "relative_position_bias_table"):
             module.forward = partial(_position_bias, module)
+    network.to(memory_format=torch.channels_last)
+    if network.device.type == "cpu" and network.dtype == torch.bfloat16:
+        network.backbone.set_attn_implementation("eager")  # the fused kernel runs at fp32's speed
 
 
 def unsqueezed_m(depth_m: Tensor) -> Tensor:
@@ -51,6 +54,8 @@ def _position_bias(module: Any, patches: tuple[int, int], *_: Any, **_unused: An
     full_size = (2 * full_rows - 1, 2 * full_columns - 1)
     offsets = F.interpolate(offsets[None].float(), full_size, mode="bilinear")[0]
     offsets = F.pad(offsets, [columns - full_columns] * 2 + [rows - full_rows] * 2)
-    table = torch.cat([offsets.flatten(1).to(table), table[:, -3:]], 1)
-    index = module.generate_relative_position_index(patches).to(table.device)
-    return table.index_select(1, index.flatten()).view(1, -1, *index.shape)
+    # Each patch's row of the bias is a window of the offsets, read backwards.
+    windows = offsets.to(table).unfold(1, rows, 1).unfold(2, columns, 1).flip(3, 4)
+    bias = F.pad(windows.flatten(3).flatten(1, 2), (1, 0, 1, 0))
+    bias[:, 0], bias[:, :, 0], bias[:, 0, 0] = table[:, -3, None], table[:, -2, None], table[:, -1]
+    return bias[None]

@@ -1,8 +1,9 @@
-"""DINOv2 features of an aerial image, encoded in overlapping windows and cached on disk."""
+"""DINOv2 features of an aerial image, encoded in overlapping windows and cached."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ MATCH_BLOCK = 10  # later blocks tell the two views apart more than they tell pl
 WINDOW_MEAN_SHARE = 0.5  # part of a window's mean is its style, and part is what it shows
 CONTEXT_M = 12.0
 GROUP_WINDOWS = 4
+RECENT_WINDOWS = 128  # 64 MB, and 480 m square
 Picture = tuple[np.ndarray, np.ndarray]  # RGB, and where it is valid
 
 
@@ -34,6 +36,10 @@ class Window:
     valid: Tensor  # rows x columns: whether a token has imagery
 
 
+# A survey's next photo, and a search's rings, need mostly the same windows again.
+_recent_windows = WeakKeyDictionary[Aerial, dict[tuple[range, range], Window]]()
+
+
 @dataclass(frozen=True)
 class Field:
     """Features on a grid, zero where there is no imagery."""
@@ -41,16 +47,6 @@ class Field:
     features: Tensor
     valid: Tensor
     grid: Grid
-
-    def within(self, grid: Grid) -> "Field":
-        """The part on another grid of the same cells; it may overhang this one."""
-        left, top = map(round, self.grid.to_cells(grid.west_m, grid.north_m))
-        right, bottom = left + grid.columns - self.grid.columns, top + grid.rows - self.grid.rows
-        beyond = (-left, right, -top, bottom)
-        if grid.box.overlap(self.grid.box) is None:
-            valid = self.valid.new_zeros(grid.shape)
-            return Field(self.features.new_zeros(len(self.features), *grid.shape), valid, grid)
-        return Field(F.pad(self.features, beyond), F.pad(self.valid, beyond), grid)
 
 
 def windows(aerial: Aerial, grid: Grid) -> Iterator[Window]:
@@ -67,17 +63,23 @@ def windows(aerial: Aerial, grid: Grid) -> Iterator[Window]:
     groups = [columns[at : at + GROUP_WINDOWS] for at in range(0, len(columns), GROUP_WINDOWS)]
     groups = [group for group in groups if set(group) & set(wanted)]
     strips = list(product(_touching(rows, top, grid.rows), groups))
+    recent = _recent_windows.setdefault(aerial, {})
     for row, group in track(strips, "Encoding the aerial image"):
-        parts = {
-            column: part
-            for column, part in zip(group, _pictures(aerial, image, row, group), strict=True)
-            if column in wanted and part[1].any()
-        }
-        for (column, (_, seen)), tokens in zip(
-            parts.items(), _encode([*parts.values()]), strict=True
-        ):
-            has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
-            yield Window(row.start - top, column.start - left, tokens, has_imagery)
+        found = {column: recent.pop((row, column), None) for column in group if column in wanted}
+        if None in found.values():
+            pictures = zip(group, _pictures(aerial, image, row, group), strict=True)
+            parts = {column: part for column, part in pictures if column in found and part[1].any()}
+            for (column, (_, seen)), tokens in zip(
+                parts.items(), _encode([*parts.values()]), strict=True
+            ):
+                has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
+                found[column] = Window(row.start, column.start, tokens, has_imagery)
+        for column, window in found.items():
+            if window:
+                recent[row, column] = window
+                yield replace(window, row=window.row - top, column=window.column - left)
+        for oldest in list(recent)[:-RECENT_WINDOWS]:
+            recent.pop(oldest, None)
 
 
 def _pictures(aerial: Aerial, image: Grid, row: range, columns: list[range]) -> list[Picture]:

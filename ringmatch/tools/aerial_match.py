@@ -16,7 +16,7 @@ from ringmatch.tools import markings, templates
 from ringmatch.tools.aerial_features import TOKEN_M, Field, blend, contrasted, unbiased, windows
 from ringmatch.tools.correlate import Correlator, Memo, TemplateAt, turning
 from ringmatch.tools.photo_features import NOMINAL_HEIGHT_M, PhotoFeatures
-from ringmatch.tools.volume import resampled
+from ringmatch.tools.volume import cropped, resampled
 
 REACH_M = templates.REACH_CELLS * templates.CELL_M
 EVIDENCE_POWER = 0.5
@@ -41,11 +41,18 @@ class AerialRegion:
 
     def has_imagery(self, grid: Grid) -> Tensor:
         """Where a camera may stand: on the imagery, or within a token of it."""
-        return resampled(self._near_imagery, self.field.grid, grid)[0] > 0.5
+        left, top = self.field.grid.to_cells(grid.west_m, grid.north_m)
+        rows, columns = (
+            (edge + (torch.arange(count) + 0.5) * grid.cell_m / TOKEN_M).long().clamp(0, size - 1)
+            for edge, count, size in zip(
+                (top, left), grid.shape, self.field.grid.shape, strict=True
+            )
+        )
+        return self._near_imagery[rows[:, None], columns]
 
     @cached_property
     def _near_imagery(self) -> Tensor:
-        return F.max_pool2d(self.field.valid[None].float(), 3, 1, 1)
+        return F.max_pool2d(self.field.valid[None].float(), 3, 1, 1)[0].cpu() > 0
 
     @cached_property
     def imagery_share(self) -> float:
@@ -56,8 +63,8 @@ class AerialRegion:
     def features_about(self, pose: Pose) -> Tensor:
         """The features under a north-up template."""
         about = patch_grid(pose, templates.REACH_CELLS, templates.CELL_M)
-        field = self.field.within(Grid.covering(about.box, TOKEN_M))
-        return resampled(field.features, field.grid, about)
+        tokens = Grid.covering(about.box, TOKEN_M)
+        return resampled(cropped(self.field.features, self.field.grid, tokens), tokens, about)
 
     def correlator(self, kinds: tuple[str, ...], grid: Grid) -> tuple[Correlator, Grid]:
         """What these kinds of template are slid over, for cameras on a grid; and its own grid."""
@@ -89,7 +96,7 @@ def _correlator(whole: Field, extent: Box, box: Box, cell_m: float) -> tuple[Cor
         0,
     )
     margin_tokens = math.ceil(min(imagery_beyond_m, REACH_M) / TOKEN_M)
-    features = whole.within(scored.padded(margin_tokens)).features
+    features = cropped(whole.features, whole.grid, scored.padded(margin_tokens))
     if cells_per_token > 1:
         features = F.interpolate(features[None], scale_factor=cells_per_token, mode="bilinear")[0]
     correlator = Correlator(features, round(REACH_M / cell_m), margin_tokens * cells_per_token)

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ringmatch.models.linear import FrozenLinear
+
 MID_GREY = 0.45
 CONTRAST = 0.2
 
@@ -38,13 +40,13 @@ def sampled(image: Tensor, lookup: Tensor, mode: str, padding: str) -> Tensor:
 
 def blurred(image: Tensor, sigma_cells: float) -> Tensor:
     """A Gaussian blur that averages only over the image itself."""
-    down, across = (_blur_matrix(count, sigma_cells, image.device) for count in image.shape[-2:])
-    return down @ image @ across.T
+    down, across = (_blur_along(count, sigma_cells, image.device) for count in image.shape[-2:])
+    return across(down(image.mT).mT)
 
 
 @lru_cache(maxsize=32)
-def _blur_matrix(count: int, sigma_cells: float, device: torch.device) -> Tensor:
+def _blur_along(count: int, sigma_cells: float, device: torch.device) -> FrozenLinear:
     cells = torch.arange(count, device=device)
     distances = (cells[:, None] - cells).abs() / sigma_cells
     weights = torch.exp(-0.5 * distances**2) * (distances < 4)  # denormal numbers are very slow
-    return weights / weights.sum(1, keepdim=True)
+    return FrozenLinear(weights / weights.sum(1, keepdim=True), None)

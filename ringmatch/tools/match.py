@@ -70,7 +70,7 @@ class PoseScorer:
         if self.aerial:
             scores = scores + self._appearance(stage, grid, headings_deg)
             scores -= math.log(self.aerial.region.imagery_share)
-            scores = scores.where(self.aerial.region.has_imagery(grid).cpu(), -torch.inf)
+            scores = scores.where(self.aerial.region.has_imagery(grid), -torch.inf)
         for name in self.sources:
             scores = scores + self._likelihood_ratio(name, grid, headings_deg)
         return PoseVolume(scores, headings_deg, grid)

@@ -20,6 +20,8 @@ from ringmatch.tools.images import as_tensor, sampled, toned
 NOMINAL_HEIGHT_M = 2.5
 BAND_DEG = 45.0
 BAND_COLUMNS = 64
+DETAILED_DEG = (22.5, -33.75)
+POOLED_COLUMNS = 4
 MAX_MAGNIFICATION = 2.0  # a narrow photo is encoded more finely, at no more cost than a panorama
 GROUND_WIDTH_PX = 1536
 GROUND_DEG = (0.0, -75.0)  # further down is the car, the helmet or the hand
@@ -87,6 +89,15 @@ def _ground_directions(reach_m: float, side_px: int) -> tuple[Tensor, Tensor]:
     return bearing_deg, elevation_deg(range_m)
 
 
+def _band_pools(strip: Strip, rows: int, columns: int) -> Tensor:
+    """Steep rows show what is close to the camera, where several tokens span under one cell."""
+    row_deg = (strip.top_deg - strip.bottom_deg) / rows
+    elevations_deg = strip.top_deg - (torch.arange(rows)[:, None] + 0.5) * row_deg
+    steep = (elevations_deg > DETAILED_DEG[0]) | (elevations_deg < DETAILED_DEG[1])
+    labels = torch.arange(rows * columns).view(rows, columns)
+    return labels - steep * (torch.arange(columns) % POOLED_COLUMNS)
+
+
 class PhotoFeatures:
     """Each view is encoded when it is first asked for."""
 
@@ -102,7 +113,8 @@ class PhotoFeatures:
         strip = photo_strip(self.photo, width_px, BAND_DEG, -BAND_DEG)
         shape = [max(1, round(side_px / PATCH_PX)) for side_px in strip.seen.shape]
         rgb = F.interpolate(strip.values[None], [n * PATCH_PX for n in shape], mode="bilinear")
-        tokens = load_backbone().blocks(rgb, (MATCH_BLOCK,))[0][0]
+        pools = _band_pools(strip, *shape) if self.photo.fov_deg == 360 else None
+        tokens = load_backbone().blocks(rgb, (MATCH_BLOCK,), pools)[0][0]
         seen = F.adaptive_avg_pool2d(strip.seen[None].to(tokens), (shape[0], shape[1]))[0] > 0.5
         return Strip(tokens, seen, strip.left_deg, strip.right_deg, strip.top_deg, strip.bottom_deg)
 

@@ -14,7 +14,7 @@ from ringmatch.tools.lvlm_sampler import LvlmSampler
 from ringmatch.tools.match import STAGES, PoseScorer
 from ringmatch.tools.scene import Scene, no_imagery
 from ringmatch.tools.volume import PoseVolume
-from ringmatch.tools.zoom import LINK_DEG, MEET_DEG, ZOOM_SIDES_M, crop_of
+from ringmatch.tools.zoom import MEET_DEG, ZOOM_SIDES_M, crop_of
 
 BEAM_WIDTH = 4
 TEMPERATURE = 1.5  # flatter than the posterior, since the next level may change the order

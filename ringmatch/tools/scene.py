@@ -21,6 +21,7 @@ RADII_PER_GPS_ERROR = 3.0
 GPS_RADIUS_LIMITS_M = (50.0, 1000.0)
 MAX_REGION_M = 2500.0
 MIN_REGION_M = 4.0
+WIDE_PICTURE_M = 500.0
 MAX_CAMERA_HEIGHT_M = 20.0
 # Heights, and how common each is taken to be: car roofs, helmets, hands and windscreens.
 HEIGHT_PRIORS = {
@@ -60,6 +61,8 @@ class Scene:
 
     def picture(self, grid: Grid) -> np.ndarray:
         """The region from above, as RGB."""
+        if self.aerial and grid.box.side_m > WIDE_PICTURE_M:
+            return _wide_picture(self.aerial, grid).copy()
         if self.aerial:
             return self.aerial.read(grid)[0]
         assert self.street_map
@@ -78,6 +81,11 @@ class Scene:
         if self.frame and point.lat is not None and point.lon is not None:
             return self.frame.to_local(point.lat, point.lon)
         return None
+
+
+@lru_cache(maxsize=2)  # it can take seconds to read, and every photo in it shows the same
+def _wide_picture(aerial: Aerial, grid: Grid) -> np.ndarray:
+    return aerial.read(grid)[0]
 
 
 def no_imagery(name: str) -> InputError:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ringmatch.data.records import Pose
@@ -53,6 +54,15 @@ def _vertex(scores: Tensor, index: int) -> float:
     before, at, after = scores[index - 1 : index + 2].tolist()
     bend = before - 2 * at + after
     return (before - after) / (2 * bend) if -torch.inf < bend < 0 else 0.0
+
+
+def cropped(layers: Tensor, source: Grid, target: Grid) -> Tensor:
+    """Layers x rows x columns on another grid of the same cells, and zero where it overhangs."""
+    if target.box.overlap(source.box) is None:
+        return layers.new_zeros(len(layers), *target.shape)
+    left, top = map(round, source.to_cells(target.west_m, target.north_m))
+    right, bottom = left + target.columns - source.columns, top + target.rows - source.rows
+    return F.pad(layers, (-left, right, -top, bottom))
 
 
 def resampled(layers: Tensor, source: Grid, target: Grid) -> Tensor:

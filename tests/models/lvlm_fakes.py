@@ -81,7 +81,7 @@ def town_evidence(count=2, true=0, seed=0):
         for pose in poses
     )
     band = town.panorama(poses[true]).crop((0, 128, 1024, 384))
-    return Evidence(band, town.ring(poses[true]), town.aerial(grid), candidates)
+    return Evidence(band, town.ring(poses[true]), town.aerial(grid).copy, candidates)
 
 
 def save_pairs(path):

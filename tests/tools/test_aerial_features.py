@@ -5,6 +5,7 @@ from ringmatch.data.cache import FORMAT
 from ringmatch.geo.aerial import open_aerial
 from ringmatch.geo.frames import Box
 from ringmatch.tools.aerial_features import token_field
+from ringmatch.tools.volume import cropped
 
 
 def test_a_part_of_a_region_reuses_its_windows(tmp_path, monkeypatch):
@@ -14,6 +15,8 @@ def test_a_part_of_a_region_reuses_its_windows(tmp_path, monkeypatch):
     aerial = open_aerial(tmp_path / "strip.png", metres_per_pixel=0.118)
     whole = token_field(aerial, aerial.box)
     encoded = set((tmp_path / FORMAT).iterdir())
-    part = token_field(aerial, Box(100, -40, 200, -10))
+    reopened = open_aerial(tmp_path / "strip.png", metres_per_pixel=0.118)
+    part = token_field(reopened, Box(100, -40, 200, -10))
     assert set((tmp_path / FORMAT).iterdir()) == encoded
-    assert np.allclose(part.features[..., 4:-4], whole.within(part.grid).features[..., 4:-4])
+    same = cropped(whole.features, whole.grid, part.grid)
+    assert np.allclose(part.features[..., 4:-4], same[..., 4:-4])

@@ -8,7 +8,7 @@ REGION = Box.about(0, 0, 200)
 [ROOT] = roots(REGION, 0)
 
 
-def votes(branch):
+def votes(branch, kept):
     return branch.votes
 
 

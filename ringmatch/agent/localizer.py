@@ -19,7 +19,8 @@ from ringmatch.geo.photo import Photo
 from ringmatch.models.calibration import load_calibration
 from ringmatch.models.depth import DEFAULT_DEPTH_MODEL, DepthModel
 from ringmatch.models.lvlm import Lvlm, load_lvlm
-from ringmatch.tools.aerial_match import AerialMatcher, AerialRegion
+from ringmatch.tools.aerial_match import AerialMatcher
+from ringmatch.tools.aerial_region import AerialRegion
 from ringmatch.tools.lvlm_sampler import LvlmSampler
 from ringmatch.tools.map_match import MapMatcher
 from ringmatch.tools.match import PoseScorer, Source

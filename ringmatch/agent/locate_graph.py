@@ -17,13 +17,14 @@ from ringmatch.agent.judge import Judge
 from ringmatch.agent.search import Search
 from ringmatch.data.evidence import Evidence
 from ringmatch.data.records import Branch, Fix, Pose, Verdict
+from ringmatch.tools import cluster as clustering
 from ringmatch.tools import zoom as tree
 
 
 class State(TypedDict, total=False):
     tree: Annotated[list[Branch], operator.add]
     sides_m: list[float]  # of the levels still to come
-    clusters: list[tree.Cluster]
+    clusters: list[clustering.Cluster]
     shortlist: list[Pose]
     verdict: Verdict
     fix: Fix
@@ -54,7 +55,7 @@ def sample(state: State, runtime: Runtime[Context]) -> State:
 def cluster(state: State, runtime: Runtime[Context]) -> State:
     count = runtime.context.search.sampler.clusters_per_node
     drawn = zip(_frontier(state), runtime.context.samples or [], strict=True)
-    return {"clusters": [each for pair in drawn for each in tree.cluster(*pair, count)]}
+    return {"clusters": [each for pair in drawn for each in clustering.cluster(*pair, count)]}
 
 
 def zoom(state: State, runtime: Runtime[Context]) -> State:

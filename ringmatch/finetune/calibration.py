@@ -26,7 +26,8 @@ from ringmatch.tools.aerial_features import (
     unbiased,
     windows,
 )
-from ringmatch.tools.aerial_match import AerialMatcher, AerialRegion
+from ringmatch.tools.aerial_match import AerialMatcher
+from ringmatch.tools.aerial_region import AerialRegion
 from ringmatch.tools.correlate import turning
 from ringmatch.tools.photo_features import NOMINAL_HEIGHT_M
 

@@ -155,8 +155,11 @@ class Grid:
         """Cell coordinates, x right and y down."""
         return (east_m - self.west_m) / self.cell_m, (self.north_m - north_m) / self.cell_m
 
+    def axes_m(self) -> tuple[np.ndarray, np.ndarray]:
+        """East of each column's centre, and north of each row's."""
+        return self.to_local(np.arange(self.columns) + 0.5, np.arange(self.rows) + 0.5)
+
     def centres_m(self) -> tuple[np.ndarray, np.ndarray]:
         """East and north of every cell's centre, each rows x columns."""
-        axes_m = self.to_local(np.arange(self.columns) + 0.5, np.arange(self.rows) + 0.5)
-        east_m, north_m = np.meshgrid(*axes_m)
+        east_m, north_m = np.meshgrid(*self.axes_m())
         return east_m, north_m

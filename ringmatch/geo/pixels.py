@@ -121,7 +121,7 @@ class Picture:
 def picture_of(path: Path, width_px: int, height_px: int) -> Picture:
     """The last few files that were read are not decoded again."""
     status = path.stat()
-    return _recent(path, width_px, height_px, status.st_ino, status.st_size, status.st_mtime_ns)
+    return _recent(path, width_px, height_px, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @lru_cache(maxsize=3)  # the last photo of a batch, the current one and the next

@@ -11,7 +11,8 @@ from ringmatch.data.records import Pose
 from ringmatch.geo.frames import Box, Grid, turn_deg
 from ringmatch.models.calibration import BAND_KINDS, KINDS
 from ringmatch.tools.aerial_features import TOKEN_M
-from ringmatch.tools.aerial_match import AerialMatcher, patch_grid
+from ringmatch.tools.aerial_match import AerialMatcher
+from ringmatch.tools.aerial_region import patch_grid
 from ringmatch.tools.scene import Scene
 from ringmatch.tools.volume import PoseVolume
 

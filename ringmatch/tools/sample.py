@@ -10,11 +10,12 @@ from ringmatch.data.records import Branch
 from ringmatch.errors import InputError
 from ringmatch.geo.frames import turn_deg
 from ringmatch.tools.belief import Belief
+from ringmatch.tools.cluster import PIECE_DEG
 from ringmatch.tools.lvlm_sampler import LvlmSampler
 from ringmatch.tools.match import STAGES, PoseScorer
 from ringmatch.tools.scene import Scene, no_imagery
 from ringmatch.tools.volume import PoseVolume
-from ringmatch.tools.zoom import MEET_DEG, ZOOM_SIDES_M, crop_of
+from ringmatch.tools.zoom import ZOOM_SIDES_M, crop_of
 
 BEAM_WIDTH = 4
 TEMPERATURE = 1.5  # flatter than the posterior, since the next level may change the order
@@ -38,7 +39,7 @@ class Sampler(Protocol):
         ...
 
     def score(self, child: Branch, kept: list[Branch]) -> float:
-        """How promising a crop is, once its parent has been sampled."""
+        """What a crop promises beyond those already kept, once its parent has been sampled."""
         ...
 
     def belief(self, tree: list[Branch]) -> Belief:
@@ -82,24 +83,22 @@ class DenseSampler:
         )
 
     def score(self, child: Branch, kept: list[Branch]) -> float:
-        """The weight that the parent's volume puts in the child's crop, near its heading."""
+        """The weight in the child's crop, near its heading, that no kept crop holds."""
         assert child.parent is not None
         volume = self.volumes[child.parent]
         unseen = np.zeros(volume.scores.shape, bool)
-        unseen[self._poses_in(volume, child, MEET_DEG)] = True
+        unseen[self._poses_in(volume, child)] = True
         for other in kept:
-            unseen[self._poses_in(volume, other, MEET_DEG)] = False
+            unseen[self._poses_in(volume, other)] = False
         return max(float(torch.from_numpy(volume.scores.numpy()[unseen]).logsumexp(0)), -1e3)
 
-    def _poses_in(
-        self, volume: PoseVolume, branch: Branch, within_deg: float
-    ) -> tuple[np.ndarray, slice, slice]:
+    def _poses_in(self, volume: PoseVolume, branch: Branch) -> tuple[np.ndarray, slice, slice]:
         crop = crop_of(branch, self.region)
         corners = (crop.west_m, crop.north_m), (crop.east_m, crop.south_m)
         left, top, right, bottom = (
             max(0, round(at)) for corner in corners for at in volume.grid.to_cells(*corner)
         )
-        facing = abs(turn_deg(branch.heading_deg, volume.headings_deg.numpy())) <= within_deg
+        facing = abs(turn_deg(branch.heading_deg, volume.headings_deg.numpy())) <= PIECE_DEG
         return facing, slice(top, bottom), slice(left, right)
 
     def belief(self, tree: list[Branch]) -> Belief:

@@ -1,33 +1,23 @@
-"""The search tree: its levels, the clustering of samples, and the beam."""
+"""The search tree: its levels and its beam."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import pdist, squareform
 
-from ringmatch.data.records import Branch, Pose
+from ringmatch.data.records import Branch
 from ringmatch.geo.frames import Box, turn_deg
-from ringmatch.tools.belief import mean_heading_deg
+from ringmatch.tools.cluster import PIECE_DEG, Cluster
 
 ZOOM_SIDES_M = (200.0, 100.0, 50.0)
 MAX_ROOT_M = 480.0
 ROOT_OVERLAP_M = 20.0
-LINK_SHARE = 0.05  # of a crop's side
-LINK_DEG = 25.0
-PIECE_SHARE = 0.2
 MIDDLE_SHARE = 0.25
-MEET_DEG = 12.0
 
 Score = Callable[[Branch, list[Branch]], float]
 """How much a crop promises beyond the crops that are already kept."""
-
-
-class Cluster(Pose):
-    parent: int
-    size: int
 
 
 def zoom_sides_m(region: Box, levels: int) -> list[float]:
@@ -62,45 +52,6 @@ def crop_of(branch: Branch, region: Box) -> Box:
     return region.crop(branch.east_m, branch.north_m, branch.side_m)
 
 
-def cluster(branch: Branch, samples: np.ndarray, count: int) -> list[Cluster]:
-    """The largest single-linkage clusters of rows of east, north and heading.
-
-    Lone samples are dropped, unless there is nothing else. With no samples at all, the branch
-    carries on about its own centre, with no votes.
-    """
-    if not len(samples):
-        centre = branch.model_dump(include=set(Pose.model_fields))
-        return [Cluster(**centre, parent=branch.index, size=0)]
-    groups = list(itertools.islice(_groups(samples, branch.side_m), count))
-    return [
-        Cluster(
-            east_m=group[:, 0].mean(),
-            north_m=group[:, 1].mean(),
-            heading_deg=mean_heading_deg(group[:, 2], np.ones(len(group)), group[0, 2]),
-            parent=branch.index,
-            size=len(group),
-        )
-        for group in [group for group in groups if len(group) > 1] or groups
-    ]
-
-
-def _groups(samples: np.ndarray, side_m: float) -> Iterator[np.ndarray]:
-    """Largest first. A chain along a street is cut into pieces that the next crop can hold."""
-    if len(samples) == 1:
-        yield samples
-        return
-    apart = pdist(samples[:, :2]) / side_m
-    turns_deg = 180 - abs(pdist(samples[:, 2:] % 360) - 180)
-    links = np.maximum(apart / LINK_SHARE, turns_deg / LINK_DEG)
-    chains = fcluster(linkage(links, "single"), 1, "distance")
-    too_far = squareform((apart > PIECE_SHARE) | (turns_deg > MEET_DEG))
-    together = (chains[:, None] == chains) & ~too_far
-    while together.any():
-        members = together[together.sum(1).argmax()]
-        yield samples[members]
-        together = together & ~members & ~members[:, None]
-
-
 def zoom(
     tree: list[Branch],
     clusters: list[Cluster],
@@ -133,20 +84,28 @@ def zoom(
             crops.append(crop_of(child, region))
         else:
             merged[met] = merged[met].model_copy(update={"votes": merged[met].votes + size})
-    kept: list[Branch] = []
-    waiting = [_scored(child, score, kept) for child in merged]
-    while waiting and len(kept) < beam_width:
-        # A score can only fall as crops are kept, so only the leader's is brought up to date.
-        leader, *waiting = sorted(waiting, key=lambda child: -child.score)
-        if kept and leader.score < kept[0].score - hopeless_below:
-            waiting.append(leader)
-            break
-        current = _scored(leader, score, kept)
-        (kept if current.score >= leader.score else waiting).append(current)
+    kept, dropped = _beam(merged, beam_width, score, hopeless_below)
     return [
         child.model_copy(update={"index": len(tree) + rank, "kept": rank < len(kept)})
-        for rank, child in enumerate(kept + sorted(waiting, key=lambda child: -child.score))
+        for rank, child in enumerate(kept + dropped)
     ]
+
+
+def _beam(
+    children: list[Branch], width: int, score: Score, hopeless_below: float
+) -> tuple[list[Branch], list[Branch]]:
+    """One by one, the crops that add the most to those before them; and the rest, best first."""
+    kept: list[Branch] = []
+    waiting = [_scored(child, score, kept) for child in children]
+    while waiting and len(kept) < width:
+        leader = max(waiting, key=attrgetter("score"))
+        if kept and leader.score < kept[0].score - hopeless_below:
+            break
+        waiting.remove(leader)
+        # A score can only fall as crops are kept, so only the leader's is brought up to date.
+        current = _scored(leader, score, kept)
+        (kept if current.score >= leader.score else waiting).append(current)
+    return kept, sorted(waiting, key=attrgetter("score"), reverse=True)
 
 
 def _scored(child: Branch, score: Score, kept: list[Branch]) -> Branch:
@@ -158,7 +117,7 @@ def _holder(child: Branch, others: list[Branch], crops: list[Box], region: Box) 
     middle = region.crop(child.east_m, child.north_m, MIDDLE_SHARE * child.side_m).padded(-0.01)
     corners = (middle.west_m, middle.south_m), (middle.east_m, middle.north_m)
     for index, (other, crop) in enumerate(zip(others, crops, strict=True)):
-        same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= MEET_DEG
+        same_heading = abs(turn_deg(child.heading_deg, other.heading_deg)) <= PIECE_DEG
         if same_heading and all(crop.contains(*corner) for corner in corners):
             return index
     return None

@@ -7,10 +7,12 @@ import rasterio
 from PIL import Image
 
 import ringmatch
+from ringmatch.data.evidence import PATCH_SIDE_M
 from ringmatch.data.records import Query
 from ringmatch.data.town import Town
 from ringmatch.geo.frames import turn_deg
 from ringmatch.models.backbone import Backbone
+from ringmatch.tools.scene import Scene
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +152,13 @@ def test_real_panoramas_are_placed(shared):
         off_px = np.hypot(fix.x_px - case.truth.x_px, fix.y_px - case.truth.y_px)
         errors_m.append(off_px * case.query.metres_per_pixel)
     assert sum(error_m < 5 for error_m in errors_m) >= 8
+
+
+def test_ring_verification_never_draws_the_whole_region(street, monkeypatch):
+    sides_m, picture = [], Scene.picture
+    monkeypatch.setattr(
+        Scene, "picture", lambda *call: sides_m.append(call[1].box.side_m) or picture(*call)
+    )
+    fix = ringmatch.locate(street.photo, aerial=street.aerial, heading_deg=0, verifier="ring")
+    assert fix.verdict.outcome == "answered"
+    assert sides_m == pytest.approx([PATCH_SIDE_M] * 2)

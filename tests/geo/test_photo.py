@@ -283,3 +283,10 @@ def test_damaged_tags_never_crash(save, tmp_path):
             continue
         read += np.isfinite([photo.lat or 0, photo.heading_deg or 0]).all()
     assert read > 250
+
+
+def test_a_photo_that_is_replaced_is_decoded_anew(tmp_path):
+    for colour in (200, 0, 0), (0, 0, 200):
+        Image.new("RGB", (64, 32), colour).save(tmp_path / "new.png")
+        (tmp_path / "new.png").replace(tmp_path / "pano.png")
+        assert tuple(read_photo(tmp_path / "pano.png").pixels[0, 0]) == colour

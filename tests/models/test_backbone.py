@@ -1,8 +1,13 @@
+import pytest
 import torch
 import torch.nn.functional as F
 from transformers import AutoModel
 
+from ringmatch.geo.photo import read_photo
 from ringmatch.models.backbone import DEFAULT_BACKBONE, IMAGENET_MEAN, IMAGENET_STD, load_backbone
+from ringmatch.models.hub import fast_dtype
+from ringmatch.models.linear import FrozenLinear
+from ringmatch.tools.images import as_tensor
 
 
 def test_features_match_the_reference_implementation():
@@ -14,3 +19,24 @@ def test_features_match_the_reference_implementation():
         tokens = reference((rgb - mean) / std, output_hidden_states=True).hidden_states[-1][:, 1:]
     expected = F.layer_norm(tokens, tokens.shape[-1:]).mT.reshape(2, -1, 6, 9)
     assert F.cosine_similarity(load_backbone().features(rgb).cpu(), expected).mean() > 0.995
+
+
+def test_pooled_patches_share_a_token_and_the_others_barely_change(street):
+    rgb = as_tensor(read_photo(street.photo).band(448, 45, -45)[0])[None]
+    own = torch.arange(8 * 32).view(8, 32)
+    pools = torch.cat([own[:2] // 4 * 4, own[2:]])
+    [[plain]], [[alone]], [[pooled]] = (
+        load_backbone().blocks(rgb, (10,), each) for each in (None, own, pools)
+    )
+    assert torch.equal(alone, plain)
+    assert torch.equal(pooled[:, :2], pooled[:, :2, ::4].repeat_interleave(4, 2))
+    assert F.cosine_similarity(pooled[:, 3:], plain[:, 3:], dim=0).mean() > 0.97
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, fast_dtype()], ids=str)
+def test_a_frozen_layer_equals_a_plain_one_on_any_layout(dtype):
+    torch.manual_seed(0)
+    weight, bias = torch.randn(37, 50).to(dtype), torch.randn(37).to(dtype)
+    for values in torch.randn(3, 21, 50).to(dtype), torch.randn(50, 9).to(dtype).T:
+        expected = F.linear(values, weight, bias)
+        assert torch.allclose(FrozenLinear(weight, bias)(values), expected, rtol=0.01, atol=1e-4)

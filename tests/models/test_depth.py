@@ -6,7 +6,7 @@ import torch
 
 from ringmatch.errors import InputError
 from ringmatch.models.depth import DepthModel
-from ringmatch.models.zoedepth import unsqueezed_m
+from ringmatch.models.zoedepth import TRAINED_PATCHES, _position_bias, unsqueezed_m
 
 RGB = np.random.default_rng(0).integers(0, 255, (50, 90, 3), np.uint8)
 
@@ -64,3 +64,14 @@ def test_a_folder_with_no_model_is_one_line(tmp_path):
 def test_unsqueezing_keeps_order_and_sends_the_limit_to_infinity():
     far_m = unsqueezed_m(torch.tensor([2.0, 50, 100, 120]))
     assert far_m.tolist() == pytest.approx([2.04, 100, np.inf, np.inf], abs=0.01)
+
+
+def test_the_position_bias_equals_beits_own_at_the_size_it_was_trained_on():
+    from transformers.models.beit.modeling_beit import BeitConfig, BeitRelativePositionBias
+
+    torch.manual_seed(0)
+    module = BeitRelativePositionBias(BeitConfig(image_size=384, num_attention_heads=2))
+    torch.nn.init.normal_(module.relative_position_bias_table)
+    assert torch.allclose(
+        _position_bias(module, TRAINED_PATCHES), module(TRAINED_PATCHES), atol=1e-5
+    )

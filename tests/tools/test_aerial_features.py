@@ -2,8 +2,9 @@ import numpy as np
 from PIL import Image
 
 from ringmatch.data.cache import FORMAT
-from ringmatch.geo.aerial import open_aerial
+from ringmatch.geo.aerial import Aerial, open_aerial
 from ringmatch.geo.frames import Box
+from ringmatch.tools import aerial_features
 from ringmatch.tools.aerial_features import token_field
 from ringmatch.tools.volume import cropped
 
@@ -20,3 +21,19 @@ def test_a_part_of_a_region_reuses_its_windows(tmp_path, monkeypatch):
     assert set((tmp_path / FORMAT).iterdir()) == encoded
     same = cropped(whole.features, whole.grid, part.grid)
     assert np.allclose(part.features[..., 4:-4], same[..., 4:-4])
+
+
+def test_a_nearby_search_reads_no_pixel_again_and_memory_stays_bounded(tmp_path, monkeypatch):
+    noise = np.random.default_rng(1).integers(0, 255, (252, 1400, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "strip.png")
+    aerial, reads, read = open_aerial(tmp_path / "strip.png", 0.25), [], Aerial.read
+    monkeypatch.setattr(Aerial, "read", lambda *call: reads.append(call) or read(*call))
+    monkeypatch.setattr(aerial_features, "RECENT_WINDOWS", 3)
+    west, east = Box(0, -60, 60, 0), Box(240, -60, 340, 0)
+    first = token_field(aerial, west)
+    assert token_field(aerial, west).features.equal(first.features)
+    assert len(reads) == 1
+    token_field(aerial, east)
+    reads.clear()
+    assert token_field(aerial, west).features.equal(first.features)
+    assert len(reads) == 1

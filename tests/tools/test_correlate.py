@@ -14,9 +14,12 @@ def test_scores_equal_a_direct_sum(seed):
     rows, columns, reach = (int(n) for n in torch.randint(2, 14, (3,)))
     field, template = torch.randn(3, rows, columns), torch.randn(3, 2 * reach + 1, 2 * reach + 1)
     headings_deg = torch.tensor([0, 90, 180, 270, 30, 120, -15, 377.5])
-    scores = Correlator(field, reach).scores(turning(template), headings_deg)
-    direct = F.conv2d(field[None], turning(template)(headings_deg), padding=reach)[0]
-    assert torch.allclose(scores, direct, atol=2e-3)
+    turned = turning(template)(headings_deg)
+    for margin in range(reach + 1):
+        wider = F.pad(field, [margin] * 4, value=0.5)
+        scores = Correlator(wider, reach, margin).scores(turning(template), headings_deg)
+        direct = F.conv2d(wider[None], turned, padding=reach - margin)[0]
+        assert torch.allclose(scores, direct, atol=2e-3)
 
 
 def test_what_is_ahead_lies_east_at_a_heading_of_90():

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from ringmatch.geo.frames import Box, Grid
-from ringmatch.tools.zoom import cluster, crop_of, roots, zoom, zoom_sides_m
+from ringmatch.tools.cluster import cluster
+from ringmatch.tools.zoom import crop_of, roots, zoom, zoom_sides_m
 
 REGION = Box.about(0, 0, 200)
 [ROOT] = roots(REGION, 0)
@@ -48,3 +49,28 @@ def test_branches_that_meet_merge_and_the_beam_keeps_the_best():
     children = zoom([ROOT], clusters, REGION, 100, 2, votes)
     assert [(each.votes, each.kept) for each in children] == [(5, True), (4, True), (2, False)]
     assert [each.kept for each in zoom([ROOT], clusters, REGION, 100, 2, votes, 0.5)][:2] == [1, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_chain_is_cut_into_pieces_whose_crops_hold_all_of_it(seed):
+    rng = np.random.default_rng(seed)
+    along_m = np.linspace(-190, 190, 128)
+    samples = np.c_[along_m, rng.normal(0, 2, 128), rng.normal(0, 2, 128) % 360]
+    clusters = cluster(ROOT, rng.permutation(samples), 8)
+    assert sum(each.size for each in clusters) >= 126
+    assert np.abs(along_m[:, None] - [each.east_m for each in clusters]).min(1).max() < 100
+
+
+def test_a_crop_that_repeats_a_kept_one_gives_way_to_new_ground():
+    weights = {(0, 0): 10, (45, 0): 9, (-150, 0): 4}
+
+    def new_weight(child, kept):
+        def holds(branch, point):
+            return crop_of(branch, REGION).contains(*point)
+
+        new = [at for at in weights if holds(child, at) and not any(holds(k, at) for k in kept)]
+        return sum(weights[at] for at in new)
+
+    clusters = cluster(ROOT, np.array([(*at, 0) for at in weights] * 2, float), 3)
+    children = zoom([ROOT], clusters, REGION, 100, 2, new_weight)
+    assert [(each.east_m, each.score) for each in children if each.kept] == [(0, 19), (-150, 4)]

@@ -1,7 +1,8 @@
 """Many photos: grouped by region, sequences fused, in this process or on Ray."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain, pairwise
 
 from ringmatch.agent.localizer import Localizer
@@ -9,7 +10,7 @@ from ringmatch.agent.sequence import locate_sequence
 from ringmatch.agent.settings import Settings
 from ringmatch.data.records import BadRow, Case, Fix, Query
 from ringmatch.errors import InputError
-from ringmatch.geo.photo import read_photo
+from ringmatch.geo.photo import Photo, read_photo
 
 WORTH_A_THREAD_BYTES = 1_000_000  # a smaller photo decodes in less time than a thread costs
 Job = list[int]
@@ -48,16 +49,19 @@ def _run_here(
     worker: "Worker", loads: Iterator[tuple[Job, list[Case]]]
 ) -> Iterator[tuple[Job, list[Fix | str]]]:
     """A large photo is decoded while the one before it is searched."""
+    held = deque[list[Future[Photo]]](maxlen=2)  # a picture lasts only while it is held
     with ThreadPoolExecutor(1) as decoder:
         for (job, cases), (_, following) in pairwise(chain(loads, [(Job(), [])])):
-            decoding = [decoder.submit(_decode, case.query) for case in following[:1]]
+            held.append([decoder.submit(_decoded, case.query) for case in following[:1]])
             yield job, worker.run(cases)
-            wait(decoding)  # a file that fails here is reported when its own turn comes
+            wait(held[-1])  # a file that fails here is reported when its own turn comes
 
 
-def _decode(query: Query) -> None:
+def _decoded(query: Query) -> Photo:
+    photo = read_photo(query.photo, query.fov_deg)
     if query.photo.stat().st_size > WORTH_A_THREAD_BYTES:
-        read_photo(query.photo, query.fov_deg).pixels  # noqa: B018
+        photo.pixels  # noqa: B018
+    return photo
 
 
 class Worker:

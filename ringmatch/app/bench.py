@@ -57,7 +57,9 @@ class Scenarios:
 
     def _regions(self) -> Iterator[Timing]:
         for side_m in 100, 400, 2000:
-            yield self.bench.batch(f"town of {side_m} m", self._town(side_m))
+            name, town = f"town of {side_m} m", self._town(side_m)
+            yield self.bench.batch(name, town)
+        yield self.bench.batch(f"{name}, cached, then lvlm", town, "--verifier lvlm", cache=name)
 
     def _map(self) -> Iterator[Timing]:
         yield self.bench.batch("map of 128 m", self._town(128, region="map", cases=2))
@@ -166,6 +168,7 @@ def tables(timings: list[Timing]) -> list[Table]:
             "Start-up": number(timing.start_up_s, ".2f"),
             "First photo": number(timing.first_s, ".2f"),
             "Later photos": number(timing.later_s, ".2f"),
+            "Slowest": number(timing.slowest_s, ".2f"),
             "Peak MB": number(timing.peak_mb, ".0f"),
         }
         for timing in timings

@@ -35,6 +35,7 @@ class Timing(Record):
     start_up_s: float | None = None
     first_s: float | None = None
     later_s: float | None = None  # the median
+    slowest_s: float | None = None  # of the later photos
     stages_s: dict[str, float] | None = None
 
 
@@ -62,25 +63,27 @@ class Bench:
             raise InputError(f"{name}: the command failed ({last}); run it by hand to see why")
         return Timing(name=name, total_s=total_s, peak_mb=int(done.stdout) * RSS_UNIT_BYTES / 1e6)
 
-    def photos(self, name: str, template: str, manifest: Path) -> Timing:
+    def photos(self, name: str, template: str, manifest: Path, cache: str = "") -> Timing:
         """A command that takes {manifest} and writes a CSV with a `seconds` column to {out}."""
         out = self.folder / f"{name.replace(' ', '-')}.csv"
         words = [
             word.replace("{manifest}", str(manifest)).replace("{out}", str(out))
             for word in shlex.split(template)
         ]
-        timing = self.command(name, *words)
+        timing = self.command(name, *words, cache=cache)
         rows = csv.DictReader(out.read_text("utf-8-sig").splitlines()) if out.exists() else []
         seconds = [float(row["seconds"]) for row in rows if row.get("seconds")]
         if not seconds:
             return timing
-        start_up_s, later_s = timing.total_s - sum(seconds), median(seconds[1:] or seconds)
-        parts = {"start_up_s": start_up_s, "first_s": seconds[0], "later_s": later_s}
-        return timing.model_copy(update=parts)
+        later = seconds[1:] or seconds
+        parts = {"start_up_s": timing.total_s - sum(seconds), "first_s": seconds[0]}
+        return timing.model_copy(update=parts | {"later_s": median(later), "slowest_s": max(later)})
 
-    def batch(self, name: str, manifest: Path, options: str = "--verifier none") -> Timing:
+    def batch(
+        self, name: str, manifest: Path, options: str = "--verifier none", cache: str = ""
+    ) -> Timing:
         template = f"{shlex.join(RINGMATCH)} batch {{manifest}} --out {{out}} {options}"
-        return self.photos(name, template, manifest)
+        return self.photos(name, template, manifest, cache)
 
 
 def stages(manifest: Path, verifier: str) -> Timing:

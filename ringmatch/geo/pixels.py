@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -118,12 +119,11 @@ class Picture:
         return np.array(self.image)
 
 
+_in_use = WeakValueDictionary[tuple[object, ...], Picture]()
+
+
 def picture_of(path: Path, width_px: int, height_px: int) -> Picture:
-    """The last few files that were read are not decoded again."""
+    """A file whose picture is still held somewhere is not decoded again."""
     status = path.stat()
-    return _recent(path, width_px, height_px, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=3)  # the last photo of a batch, the current one and the next
-def _recent(path: Path, width_px: int, height_px: int, *_version: int) -> Picture:
-    return Picture(path, width_px, height_px)
+    key = path, width_px, height_px, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+    return _in_use.setdefault(key, Picture(path, width_px, height_px))

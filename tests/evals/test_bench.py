@@ -12,7 +12,7 @@ def test_another_commands_own_seconds_are_split_into_first_and_later(tmp_path):
     script = "import sys; open(sys.argv[1], 'w').write('id,seconds\\na,8\\nb,1\\nc,3\\nd,2\\n')"
     command = f"{shlex.join([sys.executable, '-c', script])} {{out}}"
     theirs = Bench(tmp_path).photos("compared", command, tmp_path / "with space.csv")
-    assert (theirs.first_s, theirs.later_s) == (8, 2)
+    assert (theirs.first_s, theirs.later_s, theirs.slowest_s) == (8, 2, 3)
     ours = Timing(name="batch", total_s=1, start_up_s=1, first_s=2, later_s=1)
     assert (ratios([ours, theirs])["first"], ratios([ours, theirs])["later"]) == (4, 2)
 

@@ -286,7 +286,9 @@ def test_damaged_tags_never_crash(save, tmp_path):
 
 
 def test_a_photo_that_is_replaced_is_decoded_anew(tmp_path):
+    photos = []
     for colour in (200, 0, 0), (0, 0, 200):
         Image.new("RGB", (64, 32), colour).save(tmp_path / "new.png")
         (tmp_path / "new.png").replace(tmp_path / "pano.png")
-        assert tuple(read_photo(tmp_path / "pano.png").pixels[0, 0]) == colour
+        photos.append(read_photo(tmp_path / "pano.png"))
+        assert tuple(photos[-1].pixels[0, 0]) == colour

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ringmatch.models.hub import best_device, fast_dtype, keep_freed_memory, model_file
+from ringmatch.models.hub import CONFIG, best_device, fast_dtype, keep_freed_memory, model_file
 from ringmatch.models.linear import FrozenLinear
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
@@ -29,7 +29,7 @@ ATTENTION_QUERIES = 352
 class Backbone:
     def __init__(self, model_id: str = DEFAULT_BACKBONE) -> None:
         keep_freed_memory()
-        config = json.loads(Path(model_file(model_id, "config.json")).read_text())
+        config = json.loads(Path(model_file(model_id, CONFIG)).read_text())
         self.model_id = model_id
         self.channels: int = config["hidden_size"]
         self.depth: int = config["num_hidden_layers"]

@@ -11,7 +11,15 @@ from safetensors import safe_open
 
 from ringmatch.data.cache import cached_arrays, content_key
 from ringmatch.errors import InputError
-from ringmatch.models.hub import best_device, fast_dtype, keep_freed_memory, loading, model_file
+from ringmatch.models.hub import (
+    CONFIG,
+    WEIGHTS,
+    best_device,
+    fast_dtype,
+    keep_freed_memory,
+    model_file,
+    pretrained,
+)
 from ringmatch.models.zoedepth import adapt_zoedepth, unsqueezed_m
 
 DEFAULT_DEPTH_MODEL = "Intel/zoedepth-nyu-kitti"
@@ -58,15 +66,14 @@ class DepthModel:
         """Read as plain settings, since several of the processor classes need torchvision."""
         from transformers import ImageProcessingMixin
 
-        with loading(self.model_id):
-            return ImageProcessingMixin.get_image_processor_dict(self.model_id)[0]
+        load = ImageProcessingMixin.get_image_processor_dict
+        return pretrained(load, self.model_id, "preprocessor_config.json")[0]
 
     @cached_property
     def _network(self) -> Any:
         from transformers import AutoConfig
 
-        with loading(self.model_id):
-            config = AutoConfig.from_pretrained(self.model_id)
+        config = pretrained(AutoConfig.from_pretrained, self.model_id, CONFIG)
         says_metric = getattr(config, "depth_estimation_type", None) == "metric"
         if not says_metric and config.model_type not in METRIC_FAMILIES:
             raise InputError(
@@ -74,8 +81,7 @@ class DepthModel:
                 f"Name a metric one, such as {DEFAULT_DEPTH_MODEL}."
             )
         keep_freed_memory()
-        with loading(self.model_id):
-            network = self._load(config).to(best_device()).eval()
+        network = self._load(config).to(best_device()).eval()
         if config.model_type == "zoedepth":
             adapt_zoedepth(network)
         return network
@@ -84,11 +90,11 @@ class DepthModel:
         from transformers import AutoModelForDepthEstimation, ZoeDepthForDepthEstimation
 
         if self.model_id != DEFAULT_DEPTH_MODEL or fast_dtype() == torch.float32:
-            return AutoModelForDepthEstimation.from_pretrained(self.model_id, dtype=fast_dtype())
+            load = AutoModelForDepthEstimation.from_pretrained
+            return pretrained(load, self.model_id, WEIGHTS, dtype=fast_dtype())
         # transformers would map the file, and its 1.4 GB would stay in memory beside the bf16 copy.
-        with safe_open(
-            model_file(self.model_id, "model.safetensors"), "pt", backend="pread"
-        ) as file:
+        path = model_file(self.model_id, "model.safetensors")
+        with safe_open(path, "pt", backend="pread") as file:
             weights = {name: file.get_slice(name) for name in file.offset_keys()}
             return ZoeDepthForDepthEstimation.from_pretrained(
                 None, config=config, state_dict=weights, dtype=fast_dtype()

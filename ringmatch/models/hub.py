@@ -1,9 +1,10 @@
 """Where networks come from and where they run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -11,6 +12,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from ringmatch.errors import InputError
 
 SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
+CONFIG, WEIGHTS, TOKENIZER = "config.json", "*.safetensors", "tokenizer.json"
 
 
 @cache
@@ -55,3 +57,16 @@ def model_file(model_id: str, name: str) -> str:
     with loading(model_id):
         downloaded = try_to_load_from_cache(model_id, name)
         return downloaded if isinstance(downloaded, str) else hf_hub_download(model_id, name)
+
+
+def pretrained(load: Callable[..., Any], model_id: str, reads: str, **options: Any) -> Any:
+    """Call a loader of transformers, on the model's folder if the file that it `reads` is there.
+
+    Given an id, it asks the hub about every file, and with no connection waits for minutes.
+    """
+    with loading(model_id):
+        config = None if Path(model_id).is_dir() else try_to_load_from_cache(model_id, CONFIG)
+        if isinstance(config, str) and any(Path(config).parent.glob(reads)):
+            with suppress(OSError, ValueError):  # the download was cut short
+                return load(str(Path(config).parent), **options)
+        return load(model_id, **options)

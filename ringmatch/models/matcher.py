@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ringmatch.data.records import Record
-from ringmatch.models.hub import loading
+from ringmatch.models.hub import WEIGHTS, pretrained
 
 Against = Literal["map", "aerial"]
 TOP_DEG, BOTTOM_DEG = 18.0, -30.0  # the band of a photo that is looked at
@@ -196,7 +196,6 @@ class Matcher(nn.Module):
 def _tunable_backbone(model_id: str) -> nn.Module:
     from transformers import AutoModel
 
-    with loading(model_id):
-        backbone = AutoModel.from_pretrained(model_id)
+    backbone = pretrained(AutoModel.from_pretrained, model_id, WEIGHTS)
     backbone.embeddings.mask_token.requires_grad_(False)  # it is never used
     return backbone

@@ -16,7 +16,7 @@ from ringmatch.agent.chat.rules import HELP
 from ringmatch.agent.chat.schemas import Json, declarations
 from ringmatch.agent.chat.toolbox import Toolbox
 from ringmatch.errors import InputError
-from ringmatch.models.hub import best_device, fast_dtype, loading
+from ringmatch.models.hub import TOKENIZER, WEIGHTS, best_device, fast_dtype
 from ringmatch.models.lvlm.source import Source
 
 MAX_NEW_TOKENS = 192
@@ -35,11 +35,8 @@ class LocalPlanner:
         if self.sees:
             self.processor, self.network = source.load_processor(), source.load_network()
         else:
-            with loading(source.base):
-                self.processor = transformers.AutoTokenizer.from_pretrained(source.base)
-                network = transformers.AutoModelForCausalLM.from_pretrained(
-                    source.base, dtype=fast_dtype()
-                )
+            self.processor = source.load(transformers.AutoTokenizer, TOKENIZER)
+            network = source.load(transformers.AutoModelForCausalLM, WEIGHTS, dtype=fast_dtype())
             self.network = network.to(best_device())
         if not self.processor.chat_template:
             raise InputError(f"{name}: it has no chat template; name an instruction-tuned model")

@@ -7,7 +7,16 @@ from typing import Any, Self
 
 from ringmatch.data.cache import content_key
 from ringmatch.errors import InputError
-from ringmatch.models.hub import SHIPPED_WEIGHTS, best_device, fast_dtype, loading, model_file
+from ringmatch.models.hub import (
+    CONFIG,
+    SHIPPED_WEIGHTS,
+    TOKENIZER,
+    WEIGHTS,
+    best_device,
+    fast_dtype,
+    model_file,
+    pretrained,
+)
 
 SHIPPED_VERIFIER = SHIPPED_WEIGHTS / "verifier"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -33,7 +42,7 @@ class Source:
                     f"{folder}: the adapter is incomplete ({error}). Copy or train it again."
                 ) from error
             return cls(base, folder)
-        if (folder / "config.json").is_file():
+        if (folder / CONFIG).is_file():
             return cls(str(folder.resolve()))
         if name.startswith("hf:") and not folder.exists():
             return cls(name.removeprefix("hf:"))
@@ -44,7 +53,7 @@ class Source:
     def base_revision(self) -> str:
         """The hub's commit, or a digest of a folder's listing."""
         if not Path(self.base).is_dir():
-            return Path(model_file(self.base, "config.json")).parent.name
+            return Path(model_file(self.base, CONFIG)).parent.name
         files = sorted(Path(self.base).iterdir())
         return content_key(*(f"{path} {path.stat().st_mtime_ns}" for path in files))[:40]
 
@@ -55,9 +64,7 @@ class Source:
     def load_config(self) -> Any:
         from transformers import AutoConfig
 
-        revision = self.base_revision()
-        with loading(self.base):
-            return AutoConfig.from_pretrained(self.base, revision=revision)
+        return self.load(AutoConfig, CONFIG)
 
     def load_processor(self) -> Any:
         from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, PROCESSOR_MAPPING
@@ -69,19 +76,14 @@ class Source:
         # Video processors need torchvision, and nothing here is a video.
         parts = [part for part in full.get_attributes() if part != "video_processor"]
         stills: Any = type(full.__name__, (full,), {"get_attributes": classmethod(lambda _: parts)})
-        with loading(self.base):
-            return stills.from_pretrained(self.base, revision=self.base_revision())
+        return self.load(stills, TOKENIZER)
 
     def load_network(self, trainable: bool = False) -> Any:
         """An adapter is merged into the weights, unless it is to be trained further."""
         from safetensors import SafetensorError
         from transformers import AutoModelForImageTextToText
 
-        revision = self.base_revision()
-        with loading(self.base):
-            network = AutoModelForImageTextToText.from_pretrained(
-                self.base, revision=revision, dtype=fast_dtype()
-            )
+        network = self.load(AutoModelForImageTextToText, WEIGHTS, dtype=fast_dtype())
         if self.adapter:
             from peft import PeftModel
 
@@ -95,3 +97,8 @@ class Source:
                 ) from error
             network = network if trainable else network.merge_and_unload()
         return network if trainable else network.to(best_device())
+
+    def load(self, kind: Any, reads: str, **options: Any) -> Any:
+        """One of transformers' classes, at the revision that is recorded with results."""
+        options["revision"] = self.base_revision()
+        return pretrained(kind.from_pretrained, self.base, reads, **options)

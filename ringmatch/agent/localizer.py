@@ -80,7 +80,7 @@ class Localizer:
     def prepare(
         self, query: Query, place: str | None = None, frame: LocalFrame | None = None
     ) -> Search:
-        """A search that has not begun: its files are open, and no network has run."""
+        """A search that has not begun: its files are open, and nothing has been scored."""
         started_s = time.perf_counter()
         scene = open_scene(query, frame)
         features = self._features(scene.photo)
@@ -103,7 +103,7 @@ class Localizer:
 
     def _scorer(self, scene: Scene, features: PhotoFeatures, place: str | None) -> PoseScorer:
         if isinstance(self._sampler_model, TrainedMatcher):
-            return PoseScorer(scene, None, {"matcher": partial(self._sampler_model.volume, scene)})
+            return PoseScorer(scene, None, {"matcher": self._sampler_model.source(scene)})
         aerial, sources = None, dict[str, Source]()
         if scene.aerial:
             calibration = load_calibration(self.settings.calibration, place)

@@ -137,7 +137,7 @@ def augmented_volumes(matcher: TrainedMatcher, examples: list[Example]) -> list[
     volumes = []
     for example, field, symmetry, grid in zip(examples, fields, symmetries, grids, strict=True):
         north_up = _mirrored(field.rot90(-symmetry, (1, 2)), symmetry)
-        scores = matcher.scores(example.strip(), north_up, headings_deg)
+        scores = matcher.scores(matcher.network.photo(example.strip()), north_up, headings_deg)
         volumes.append(PoseVolume(scores, headings_deg, grid))
     return volumes
 

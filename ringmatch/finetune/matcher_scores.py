@@ -28,7 +28,7 @@ def score_matcher(matcher: TrainedMatcher, examples: list[Example]) -> dict[str,
     for example in track(examples, "Scoring"):
         fix, truth = example.fix, example.case.truth
         grid = Grid.covering(Box.about(fix.east_m, fix.north_m, size.tile_m / 2), size.cell_m)
-        pose, _ = matcher.match(example.strip(), example.site.layers, grid, headings_deg).peak()
+        pose, _ = matcher.matching(example.strip(), example.site.layers)(grid, headings_deg).peak()
         assert truth.lat is not None and truth.lon is not None
         true_m = example.site.frame.to_local(truth.lat, truth.lon)
         errors_m = [math.dist(true_m, (each.east_m, each.north_m)) for each in (fix, pose)]

@@ -166,11 +166,9 @@ class Photo:
         if len(rows := np.flatnonzero(seen_rows)):
             top, bottom = self.project(0, edges_deg[[rows[0], rows[-1] + 1]])[1].round().astype(int)
             top = np.clip(top, 0, self.picture.height_px - 1)
-            strip = torch.from_numpy(self.picture.array[top : max(bottom, top + 1)]).permute(
-                2, 0, 1
-            )
+            strip = torch.from_numpy(self.picture.array[top : max(bottom, top + 1)])
             resized = torch.nn.functional.interpolate(
-                strip[None], (len(rows), width_px), mode="bicubic", antialias=True
+                strip.permute(2, 0, 1)[None], (len(rows), width_px), mode="bicubic", antialias=True
             )
             rgb[rows[0] : rows[-1] + 1] = resized[0].permute(1, 2, 0).numpy()
         return rgb, np.repeat(seen_rows[:, None], width_px, axis=1)

@@ -110,7 +110,7 @@ class Picture:
             if (orientation := stored.getexif().get(ExifTags.Base.Orientation)) in TURNS:
                 image = image.transpose(TURNS[orientation])
             size = (self.width_px, self.height_px)
-            if image.size == size:
+            if image.size == size and not image.readonly:  # a read-only one maps its file
                 return image
             return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
 

@@ -1,9 +1,9 @@
 """DINOv2 features of an aerial image, encoded in overlapping windows and cached."""
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ class Window:
 
 
 # A survey's next photo, and a search's rings, need mostly the same windows again.
-_recent_windows = WeakKeyDictionary[Aerial, dict[tuple[range, range], Window]]()
+_recent: dict[tuple[weakref.ref[Aerial], range, range], Window] = {}
 
 
 @dataclass(frozen=True)
@@ -63,23 +63,29 @@ def windows(aerial: Aerial, grid: Grid) -> Iterator[Window]:
     groups = [columns[at : at + GROUP_WINDOWS] for at in range(0, len(columns), GROUP_WINDOWS)]
     groups = [group for group in groups if set(group) & set(wanted)]
     strips = list(product(_touching(rows, top, grid.rows), groups))
-    recent = _recent_windows.setdefault(aerial, {})
     for row, group in track(strips, "Encoding the aerial image"):
-        found = {column: recent.pop((row, column), None) for column in group if column in wanted}
-        if None in found.values():
-            pictures = zip(group, _pictures(aerial, image, row, group), strict=True)
-            parts = {column: part for column, part in pictures if column in found and part[1].any()}
-            for (column, (_, seen)), tokens in zip(
-                parts.items(), _encode([*parts.values()]), strict=True
-            ):
-                has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
-                found[column] = Window(row.start, column.start, tokens, has_imagery)
-        for column, window in found.items():
-            if window:
-                recent[row, column] = window
-                yield replace(window, row=window.row - top, column=window.column - left)
-        for oldest in list(recent)[:-RECENT_WINDOWS]:
-            recent.pop(oldest, None)
+        keys = {column: (weakref.ref(aerial), row, column) for column in group if column in wanted}
+        found = {column: kept for column, key in keys.items() if (kept := _recent.pop(key, None))}
+        if missing := keys.keys() - found.keys():
+            found |= _read_windows(aerial, image, row, group, missing)
+        for column in sorted(found, key=group.index):
+            window = _recent[keys[column]] = found[column]
+            yield replace(window, row=window.row - top, column=window.column - left)
+        for oldest in list(_recent)[:-RECENT_WINDOWS]:
+            _recent.pop(oldest, None)
+
+
+def _read_windows(
+    aerial: Aerial, image: Grid, row: range, group: list[range], columns: set[range]
+) -> dict[range, Window]:
+    """Those of these columns that have imagery, placed on the image's own grid."""
+    pictures = zip(group, _pictures(aerial, image, row, group), strict=True)
+    parts = {column: part for column, part in pictures if column in columns and part[1].any()}
+    found = {}
+    for (column, (_, seen)), tokens in zip(parts.items(), _encode([*parts.values()]), strict=True):
+        has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
+        found[column] = Window(row.start, column.start, tokens, has_imagery)
+    return found
 
 
 def _pictures(aerial: Aerial, image: Grid, row: range, columns: list[range]) -> list[Picture]:

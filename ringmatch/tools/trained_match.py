@@ -79,8 +79,8 @@ class TrainedMatcher:
         save_model(self.network, str(folder / WEIGHTS_FILE))
         (folder / CARD_FILE).write_text(self.card.model_dump_json(indent=1))
 
-    def volume(self, scene: Scene, grid: Grid, headings_deg: Tensor) -> PoseVolume:
-        """Log-scores in nats for the scene's photo."""
+    def source(self, scene: Scene) -> Callable[[Grid, Tensor], PoseVolume]:
+        """Log-scores in nats for the scene's photo, which is encoded once for all its crops."""
         size, against = self.card.size, self.card.against
         read: ReadLayers
         if against == "map" and scene.street_map:
@@ -92,32 +92,37 @@ class TrainedMatcher:
                 f"{scene.photo.path}: this matcher was trained against the {against}; "
                 f"give --{against}, or another --sampler"
             )
-        strip = photo_strip(scene.photo, scene.camera_height_m, size)
-        return self.match(strip, read, grid, headings_deg)
+        return self.matching(photo_strip(scene.photo, scene.camera_height_m, size), read)
 
-    def scores(self, strip: Strip, field: Tensor, headings_deg: Tensor) -> Tensor:
-        """Headings x rows x columns, over a tile's encoded features."""
-        template_at = partial(self.network.templates, self.network.photo(strip))
+    @torch.no_grad()
+    def matching(self, strip: Strip, read: ReadLayers) -> Callable[[Grid, Tensor], PoseVolume]:
+        return partial(self._volume, self.network.photo(strip), read)
+
+    def scores(self, polar: Tensor, field: Tensor, headings_deg: Tensor) -> Tensor:
+        """Headings x rows x columns, of an encoded photo over an encoded tile."""
+        template_at = partial(self.network.templates, polar)
         return Correlator(field, self.card.size.reach_cells).scores(template_at, headings_deg)
 
     @torch.no_grad()
-    def match(self, strip: Strip, read: ReadLayers, grid: Grid, headings_deg: Tensor) -> PoseVolume:
+    def _volume(
+        self, polar: Tensor, read: ReadLayers, grid: Grid, headings_deg: Tensor
+    ) -> PoseVolume:
         """Scores on any grid, a window at a time so that memory stays bounded."""
         scores = torch.empty(len(headings_deg), *grid.shape)
         step = max(1, round(WINDOW_CELLS * self.card.size.cell_m / grid.cell_m))
         for top, left in product(range(0, grid.rows, step), range(0, grid.columns, step)):
             part = scores[:, top : top + step, left : left + step]
             window = Grid(*grid.to_local(float(left), float(top)), grid.cell_m, *part.shape[1:])
-            part[:] = self._window(strip, read, window, headings_deg)
+            part[:] = self._window(polar, read, window, headings_deg)
         return PoseVolume(scores, headings_deg, grid)
 
-    def _window(self, strip: Strip, read: ReadLayers, grid: Grid, headings_deg: Tensor) -> Tensor:
+    def _window(self, polar: Tensor, read: ReadLayers, grid: Grid, headings_deg: Tensor) -> Tensor:
         size = self.card.size
         coarsest_m = size.cell_m * 2 ** (len(size.tile_widths) - 1)
         seen = Grid.covering(grid.box.padded(size.reach_m), coarsest_m).box
         own = Grid.covering(seen, size.cell_m)
         field = self.network.tile(read(own)[None].to(best_device()).float())[0]
-        scores = self.scores(strip, field, headings_deg).cpu()
+        scores = self.scores(polar, field, headings_deg).cpu()
         x, y = map(torch.from_numpy, own.to_cells(*grid.centres_m()))
         lookup = torch.stack([2 * x / own.columns - 1, 2 * y / own.rows - 1], 2).float()
         return F.grid_sample(scores[None], lookup[None], align_corners=False)[0]

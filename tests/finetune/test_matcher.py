@@ -68,7 +68,7 @@ def test_a_saved_matcher_finds_the_pose_it_was_taught(trained, examples):
     scene = open_scene(examples[0].case.query)
     pose, _ = (
         TrainedMatcher.load(trained)
-        .volume(scene, Grid.covering(Box.about(*scene.prior_m, 12), 0.5), torch.arange(32) * 11.25)
+        .source(scene)(Grid.covering(Box.about(*scene.prior_m, 12), 0.5), torch.arange(32) * 11.25)
         .peak()
     )
     assert np.hypot(pose.east_m - scene.prior_m[0], pose.north_m - scene.prior_m[1]) < 4
@@ -78,16 +78,16 @@ def test_a_saved_matcher_finds_the_pose_it_was_taught(trained, examples):
 def test_scores_do_not_depend_on_the_window(trained, examples, monkeypatch):
     loaded, scene = TrainedMatcher.load(trained), open_scene(examples[0].case.query)
     grid = Grid.covering(scene.box, 1)
-    whole = loaded.volume(scene, grid, HEADINGS).scores
+    whole = loaded.source(scene)(grid, HEADINGS).scores
     monkeypatch.setattr(trained_match, "WINDOW_CELLS", 40)
-    pieces = loaded.volume(scene, grid, HEADINGS).scores
+    pieces = loaded.source(scene)(grid, HEADINGS).scores
     assert (whole - pieces).abs().max() < 0.05 * (whole.max() - whole.min())
 
 
 def test_a_matcher_refuses_another_kind_of_region_and_damaged_weights(trained, examples, tmp_path):
     scene = replace(open_scene(examples[0].case.query), street_map=None)
     with pytest.raises(InputError, match="give --map"):
-        TrainedMatcher.load(trained).volume(scene, Grid.covering(scene.box, 1), HEADINGS)
+        TrainedMatcher.load(trained).source(scene)(Grid.covering(scene.box, 1), HEADINGS)
     shutil.copy(trained / "matcher.json", tmp_path)
     (tmp_path / "matcher.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="not a whole matcher"):
@@ -110,8 +110,8 @@ def test_relative_losses_ignore_the_tile_augmentation(trained, examples, loss):
             return pair[0].site.layers(grid) * torch.from_numpy(island.contains(*grid.centres_m()))
 
     class Marker(TrainedMatcher):
-        def scores(self, strip, field, headings_deg):
-            scores = super().scores(strip, field, headings_deg) + field[0]
+        def scores(self, polar, field, headings_deg):
+            scores = super().scores(polar, field, headings_deg) + field[0]
             return scores.masked_fill((field == 0).all(0), -torch.inf)
 
     loaded.network.tile.forward = lambda tiles: torch.einsum("cl,blhw->bchw", mixing, tiles)
@@ -177,7 +177,7 @@ def test_aerial_heads_train_and_score(manifest, tmp_path):
     query = read_cases(manifest)[0].query
     run(manifest, "--aerial", query.aerial, "--recipe", "gps", "--steps", 2, "--out", tmp_path)
     scene = open_scene(query)
-    volume = TrainedMatcher.load(tmp_path).volume(scene, Grid.covering(scene.box, 2), HEADINGS)
+    volume = TrainedMatcher.load(tmp_path).source(scene)(Grid.covering(scene.box, 2), HEADINGS)
     assert volume.scores.std() > 0
 
 

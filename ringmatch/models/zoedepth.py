@@ -22,8 +22,8 @@ def adapt_zoedepth(network: Any) -> None:
     for module in network.backbone.modules():
         if hasattr(module, "relative_position_bias_table"):
             module.forward = partial(_position_bias, module)
-    network.to(memory_format=torch.channels_last)
     if network.device.type == "cpu" and network.dtype == torch.bfloat16:
+        network.to(memory_format=torch.channels_last)
         network.backbone.set_attn_implementation("eager")  # the fused kernel runs at fp32's speed
 
 

@@ -13,6 +13,7 @@ from ringmatch.geo.frames import Box
 from ringmatch.tools.describe import MEANINGS, position_text, verdict_text
 from ringmatch.tools.plots import crop_picture, heat_map
 from ringmatch.tools.ring_plot import radial_scale_m, ring_plot
+from ringmatch.tools.sample import EMPTY_SCORE
 from ringmatch.tools.zoom import crop_of
 
 BRANCHES_SHOWN = 6
@@ -65,6 +66,7 @@ def write_report(search: Search, path: Path, truth_m: tuple[float, float] | None
         region=heat_map(scene, search.belief, fix.candidates, truth_m=truth_m),
         compared=compared,
         levels=levels,
+        empty_score=EMPTY_SCORE,
         verdict=verdict_text(fix),
     )
     with writing(path):

@@ -19,6 +19,7 @@ from ringmatch.tools.zoom import ZOOM_SIDES_M, crop_of
 
 BEAM_WIDTH = 4
 TEMPERATURE = 1.5  # flatter than the posterior, since the next level may change the order
+EMPTY_SCORE = -1e3  # of a crop that adds no weight; JSON has no infinity
 VOTES_PER_NAT = 4.0
 UNCALIBRATED_NULL_PROBABILITY = 0.25
 
@@ -90,7 +91,7 @@ class DenseSampler:
         unseen[self._poses_in(volume, child)] = True
         for other in kept:
             unseen[self._poses_in(volume, other)] = False
-        return max(float(torch.from_numpy(volume.scores.numpy()[unseen]).logsumexp(0)), -1e3)
+        return max(float(torch.from_numpy(volume.scores.numpy()[unseen]).logsumexp(0)), EMPTY_SCORE)
 
     def _poses_in(self, volume: PoseVolume, branch: Branch) -> tuple[np.ndarray, slice, slice]:
         crop = crop_of(branch, self.region)

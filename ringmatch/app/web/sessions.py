@@ -1,6 +1,7 @@
 """What each open page has to itself: a folder, a conversation and a transcript."""
 
 import base64
+import gc
 import os
 import re
 import shutil
@@ -135,3 +136,5 @@ class Sessions:
     def close(self, key: str) -> None:
         if session := self._open.pop(key, None):
             shutil.rmtree(session.folder, ignore_errors=True)
+            del session
+            gc.collect()  # its search holds large arrays, and the command line seldom collects

@@ -12,7 +12,7 @@ from ringmatch.data.records import BadRow, Case, Fix, Query
 from ringmatch.errors import InputError
 from ringmatch.geo.photo import Photo, read_photo
 
-WORTH_A_THREAD_BYTES = 1_000_000  # a smaller photo decodes in less time than a thread costs
+WORTH_A_THREAD_BYTES = 1_000_000  # decoding a smaller photo ahead slows the search as much
 Job = list[int]
 """The indices of cases that are located together: one photo, or the frames of a sequence."""
 
@@ -49,7 +49,7 @@ def _run_here(
     worker: "Worker", loads: Iterator[tuple[Job, list[Case]]]
 ) -> Iterator[tuple[Job, list[Fix | str]]]:
     """A large photo is decoded while the one before it is searched."""
-    held = deque[list[Future[Photo]]](maxlen=2)  # a picture lasts only while it is held
+    held = deque[list[Future[Photo | None]]](maxlen=2)  # a picture lasts only while it is held
     with ThreadPoolExecutor(1) as decoder:
         for (job, cases), (_, following) in pairwise(chain(loads, [(Job(), [])])):
             held.append([decoder.submit(_decoded, case.query) for case in following[:1]])
@@ -57,10 +57,11 @@ def _run_here(
             wait(held[-1])  # a file that fails here is reported when its own turn comes
 
 
-def _decoded(query: Query) -> Photo:
+def _decoded(query: Query) -> Photo | None:
+    if query.photo.stat().st_size <= WORTH_A_THREAD_BYTES:
+        return None
     photo = read_photo(query.photo, query.fov_deg)
-    if query.photo.stat().st_size > WORTH_A_THREAD_BYTES:
-        photo.pixels  # noqa: B018
+    photo.pixels  # noqa: B018
     return photo
 
 

@@ -95,8 +95,8 @@ class Localizer:
 
     def _features(self, photo: Photo) -> PhotoFeatures:
         """Searching the last photo again, as with another heading, does not encode it again."""
-        changed_ns = photo.path.stat().st_mtime_ns
-        key = photo.path.absolute(), changed_ns, photo.lens, photo.pitch_deg, photo.roll_deg
+        # While its picture is held here, an unchanged file is read as the same object.
+        key = id(photo.picture), photo.lens, photo.pitch_deg, photo.roll_deg
         if key not in self._encoded:
             self._encoded = {key: PhotoFeatures(photo)}
         return self._encoded[key]

@@ -47,9 +47,8 @@ class Search:
             )
             for pose in poses
         )
-        photo = Image.fromarray(self.scene.photo.band(EVIDENCE_PHOTO_PX, 45, -45)[0])
         draw_region = partial(self.picture, self.scene.box, EVIDENCE_REGION_PX)
-        return Evidence(photo, self.rings.ground, draw_region, candidates)
+        return Evidence(self._band, self.rings.ground, draw_region, candidates)
 
     def picture(self, box: Box, side_px: int) -> Image.Image:
         return Image.fromarray(self.scene.picture(Grid.fitting(box, side_px)))
@@ -126,6 +125,10 @@ class Search:
             score=found.score_near(pose),
             probability=(weighed or found).probability_near(pose),
         )
+
+    @cached_property
+    def _band(self) -> Image.Image:
+        return Image.fromarray(self.scene.photo.band(EVIDENCE_PHOTO_PX, 45, -45)[0])
 
     def _notes(self, best: Pose, verdict: Verdict | None) -> list[str]:
         notes, tagged_deg = [], self.scene.tagged_heading_deg

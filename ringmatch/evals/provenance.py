@@ -6,14 +6,14 @@ from ringmatch.agent.judge import make_judge
 from ringmatch.agent.settings import Settings
 from ringmatch.data.cache import content_key
 from ringmatch.models.backbone import DEFAULT_BACKBONE
-from ringmatch.models.hub import SHIPPED_WEIGHTS, model_file
+from ringmatch.models.hub import CONFIG, SHIPPED_WEIGHTS, model_file
 from ringmatch.models.lvlm import load_lvlm
 from ringmatch.tools.lvlm_sampler import LvlmSampler
 from ringmatch.tools.trained_match import is_matcher_folder
 
 
 def models_of(settings: Settings) -> dict[str, str]:
-    snapshot = Path(model_file(DEFAULT_BACKBONE, "config.json")).parent.name
+    snapshot = Path(model_file(DEFAULT_BACKBONE, CONFIG)).parent.name
     models = {"backbone": f"{DEFAULT_BACKBONE}, revision {snapshot[:12]}"}
     folders = {
         "shipped weights": SHIPPED_WEIGHTS,

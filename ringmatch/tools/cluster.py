@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist, squareform
 
 from ringmatch.data.records import Branch, Pose
+from ringmatch.geo.frames import turn_deg
 from ringmatch.tools.belief import mean_heading_deg
 
 LINK_SHARE = 0.05  # of a crop's side
@@ -49,7 +50,7 @@ def _groups(samples: np.ndarray, side_m: float) -> Iterator[np.ndarray]:
         yield samples
         return
     apart = pdist(samples[:, :2]) / side_m
-    turns_deg = 180 - abs(pdist(samples[:, 2:] % 360) - 180)
+    turns_deg = abs(turn_deg(0, pdist(samples[:, 2:])))
     links = np.maximum(apart / LINK_SHARE, turns_deg / LINK_DEG)
     chains = fcluster(linkage(links, "single"), 1, "distance")
     too_far = squareform((apart > PIECE_SHARE) | (turns_deg > PIECE_DEG))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal, Self
 
 import torch
-import torch.nn.functional as F
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
@@ -28,6 +27,8 @@ from ringmatch.models.matcher_inputs import (
     photo_strip,
 )
 from ringmatch.tools.correlate import Correlator
+from ringmatch.tools.images import sampled
+from ringmatch.tools.match import Source
 from ringmatch.tools.scene import Scene
 from ringmatch.tools.volume import PoseVolume
 
@@ -79,7 +80,7 @@ class TrainedMatcher:
         save_model(self.network, str(folder / WEIGHTS_FILE))
         (folder / CARD_FILE).write_text(self.card.model_dump_json(indent=1))
 
-    def source(self, scene: Scene) -> Callable[[Grid, Tensor], PoseVolume]:
+    def source(self, scene: Scene) -> Source:
         """Log-scores in nats for the scene's photo, which is encoded once for all its crops."""
         size, against = self.card.size, self.card.against
         read: ReadLayers
@@ -95,7 +96,7 @@ class TrainedMatcher:
         return self.matching(photo_strip(scene.photo, scene.camera_height_m, size), read)
 
     @torch.no_grad()
-    def matching(self, strip: Strip, read: ReadLayers) -> Callable[[Grid, Tensor], PoseVolume]:
+    def matching(self, strip: Strip, read: ReadLayers) -> Source:
         return partial(self._volume, self.network.photo(strip), read)
 
     def scores(self, polar: Tensor, field: Tensor, headings_deg: Tensor) -> Tensor:
@@ -125,4 +126,4 @@ class TrainedMatcher:
         scores = self.scores(polar, field, headings_deg).cpu()
         x, y = map(torch.from_numpy, own.to_cells(*grid.centres_m()))
         lookup = torch.stack([2 * x / own.columns - 1, 2 * y / own.rows - 1], 2).float()
-        return F.grid_sample(scores[None], lookup[None], align_corners=False)[0]
+        return sampled(scores, lookup, "bilinear", "zeros")

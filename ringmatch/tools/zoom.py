@@ -83,7 +83,8 @@ def zoom(
             merged.append(child)
             crops.append(crop_of(child, region))
         else:
-            merged[met] = merged[met].model_copy(update={"votes": merged[met].votes + size})
+            joined = merged[met].model_copy(update={"votes": merged[met].votes + size})
+            merged[met] = _scored(joined, score, [])
     kept, dropped = _beam(merged, beam_width, score, hopeless_below)
     return [
         child.model_copy(update={"index": len(tree) + rank, "kept": rank < len(kept)})
@@ -96,7 +97,7 @@ def _beam(
 ) -> tuple[list[Branch], list[Branch]]:
     """One by one, the crops that add the most to those before them; and the rest, best first."""
     kept: list[Branch] = []
-    waiting = [_scored(child, score, kept) for child in children]
+    waiting = list(children)
     while waiting and len(kept) < width:
         leader = max(waiting, key=attrgetter("score"))
         if kept and leader.score < kept[0].score - hopeless_below:

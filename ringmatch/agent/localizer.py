@@ -16,7 +16,7 @@ from ringmatch.data.access import Access
 from ringmatch.data.evidence import EvidenceKind, Verifier
 from ringmatch.data.queries import Image, query_of
 from ringmatch.data.records import Fix, Query, checked
-from ringmatch.data.settings import Settings
+from ringmatch.data.settings import Quality, Settings
 from ringmatch.geo.frames import LocalFrame
 from ringmatch.models.device import use_device
 from ringmatch.models.lvlm import load_lvlm
@@ -50,6 +50,7 @@ class Localizer:
     def __init__(
         self,
         *,
+        quality: Quality = "standard",
         verifier: Given | Verifier = "auto",
         cues: Sequence[Given | Cue] = (),
         cue_weights: Mapping[str, float] | None = None,

@@ -31,6 +31,7 @@ QUERY: Table = {
     "crs": ("--crs", str, "CRS", "For an aerial image that lacks one."),
 }
 SETTINGS: Table = {
+    "quality": ("--quality", str, "standard|best", "best is more accurate, and slower."),
     "cues": ("--cue", list[str], "CUE", "Add package.module:name or a matcher; repeatable."),
     "cue_weights": ("--cue-weight", list[str], "NAME=X", "0 leaves a cue out; repeatable."),
     "backbone": ("--backbone", str, "ID|FOLDER", "The DINOv2 that the weights were trained on."),

@@ -1,7 +1,7 @@
 """How a search runs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer
 
@@ -10,11 +10,13 @@ from ringmatch.data.records import Record
 from ringmatch.parts import name_of, users_part
 
 MAX_CANDIDATES = 5
+Quality = Literal["standard", "best"]
 Part = Annotated[Any, PlainSerializer(name_of, when_used="json-unless-none")]
 """A name, a MODEL, a folder, an object, a function or package.module:name. Its name is stored."""
 
 
 class Settings(Record):
+    quality: Quality = Field(default="standard", description="best reads more views, more slowly")
     cues: tuple[Part, ...] = Field(default=(), description="Added to the built-in ones")
     cue_weights: dict[str, Annotated[float, Field(ge=0)]] = Field(
         default_factory=dict, description="By name; 0 leaves a cue out"

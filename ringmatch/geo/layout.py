@@ -23,7 +23,8 @@ MAP_KINDS = {
 }
 PIXEL_M = 0.875
 CELL_M = 2 * PIXEL_M  # between cameras
-REACH_CELLS = math.ceil(MAX_RANGE_M / CELL_M)
+COARSE_CELL_M = 2 * CELL_M
+REACH_PX = round(math.ceil(MAX_RANGE_M / COARSE_CELL_M) * COARSE_CELL_M / PIXEL_M)
 RAYS = 72
 
 # A ring's channels: the first wall's class of range, and then each other layer at several ranges.
@@ -35,7 +36,7 @@ SAMPLES_PER_CLASS = 3
 
 # How likely a camera is to stand there, against a road. Guessed, for cars and people on foot.
 STANDING = {"road": 1.0, "path": 0.6, "beside them": 0.25, "elsewhere": 0.08, "building": 0.003}
-BESIDE_CELLS = 2
+BESIDE_PX = 4
 
 
 def map_layout(street_map: StreetMap, grid: Grid) -> np.ndarray:
@@ -47,26 +48,26 @@ def map_layout(street_map: StreetMap, grid: Grid) -> np.ndarray:
 
 def in_sight(cameras: Grid) -> Grid:
     """The pixels that rays from a grid of cells can reach."""
-    return Grid.covering(cameras.padded(REACH_CELLS).box, PIXEL_M)
+    return Grid.covering(cameras.box, PIXEL_M).padded(REACH_PX)
 
 
-def cast_rings(layout: np.ndarray) -> np.ndarray:
+def cast_rings(layout: np.ndarray, cell_m: float = CELL_M) -> np.ndarray:
     """RAYS x CHANNELS x rows x columns of bytes, for the cameras that a layout is `in_sight` of.
 
     A ray has met a wall as surely as the surest pixel that it has crossed, since neighbouring
     pixels err together. One step of a ray is one shifted copy of the layout for all cameras.
     """
-    layers, height_px, width_px = layout.shape
-    shape = height_px // 2 - 2 * REACH_CELLS, width_px // 2 - 2 * REACH_CELLS
-    quarters = layout.reshape(layers, -1, 2, width_px // 2, 2).transpose(0, 2, 4, 1, 3).copy()
-    shifted = sliding_window_view(quarters, shape, axis=(3, 4))
+    layers, cell_px = len(layout), round(cell_m / PIXEL_M)
+    shape = tuple((side_px - 2 * REACH_PX) // cell_px for side_px in layout.shape[1:])
+    by_phase = _by_cell(layout, cell_px).transpose(0, 2, 4, 1, 3).copy()
+    shifted = sliding_window_view(by_phase, shape, axis=(3, 4))
     present = [layer for layer in range(1, layers) if layout[layer].any()]
     bearings = np.arange(RAYS) * math.tau / RAYS
 
     def seen(layer: int, range_m: float) -> np.ndarray:
         steps_px = np.array([-np.cos(bearings), np.sin(bearings)]) * range_m / PIXEL_M
-        (down, right), (odd_row, odd_column) = np.divmod(np.floor(steps_px + 1).astype(int), 2)
-        return shifted[layer, odd_row, odd_column, down + REACH_CELLS, right + REACH_CELLS]
+        cells, phases = np.divmod(np.floor(steps_px + cell_px / 2).astype(int) + REACH_PX, cell_px)
+        return shifted[layer, *phases, *cells]
 
     rings = np.zeros((RAYS, CHANNELS, *shape), np.uint8)
     ground = rings[:, WALL_CLASSES:].reshape(RAYS, layers - 1, GROUND_CLASSES, *shape)
@@ -83,14 +84,19 @@ def cast_rings(layout: np.ndarray) -> np.ndarray:
     return rings
 
 
-def standing(layout: np.ndarray) -> np.ndarray:
+def standing(layout: np.ndarray, cell_m: float = CELL_M) -> np.ndarray:
     """For the same cameras, how likely one is to stand there; NaN on unknown ground."""
-    rim_px = 2 * (REACH_CELLS - BESIDE_CELLS)
+    rim_px, cell_px = REACH_PX - BESIDE_PX, round(cell_m / PIXEL_M)
+    beside_cells = BESIDE_PX // cell_px
     near = layout[:, rim_px:-rim_px, rim_px:-rim_px] / np.float32(255)
-    by_cell = np.mean([near[:, y::2, x::2] for y in (0, 1) for x in (0, 1)], 0)
-    building, road, path, _, unknown = by_cell
-    beside = (4 * uniform_filter(np.maximum(road, path), 2 * BESIDE_CELLS + 1)).clip(max=1)
+    building, road, path, _, unknown = _by_cell(near, cell_px).mean(2).mean(3)
+    beside = (4 * uniform_filter(np.maximum(road, path), 2 * beside_cells + 1)).clip(max=1)
     shares = {"road": road, "path": path, "beside them": beside, "elsewhere": np.ones_like(road)}
     outdoors = np.max([STANDING[kind] * share for kind, share in shares.items()], 0)
     weights = np.where(unknown > 0.5, np.nan, outdoors * (1 - building) + STANDING["building"])
-    return weights[BESIDE_CELLS:-BESIDE_CELLS, BESIDE_CELLS:-BESIDE_CELLS]
+    return weights[beside_cells:-beside_cells, beside_cells:-beside_cells]
+
+
+def _by_cell(layout: np.ndarray, cell_px: int) -> np.ndarray:
+    """Layers x rows of cells x their pixel rows x columns of cells x their pixel columns."""
+    return layout.reshape(len(layout), -1, cell_px, layout.shape[2] // cell_px, cell_px)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ringmatch.data.records import Against
 from ringmatch.geo.layout import CHANNELS, GROUND_CLASSES, WALL_CLASSES
 
 # Every photo's tokens are pooled onto one lattice, whatever their own scale.
@@ -30,6 +31,7 @@ class Band:
     azimuths_deg: Tensor  # of the columns, evenly spaced
     elevations_deg: Tensor  # of the rows
     camera_height_m: float
+    against: Against  # an image shows every tree, but its walls and roads are less sure
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ class Reading:
         """Columns x CHANNELS: the ring that the right place should have."""
         known = torch.cat([self.wall_logits.softmax(1)[:, :-1], self.ground_logits.sigmoid()], 1)
         return F.pad(known, (0, GROUND_CLASSES))
+
+    def joined(self, flipped: "Reading") -> "Reading":
+        """The mean of this one and of the same photo's, read from its mirror image."""
+        names = "wall_logits", "ground_logits", "nats"
+        means = {name: (getattr(self, name) + getattr(flipped, name).flip(0)) / 2 for name in names}
+        return replace(self, **means)
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,7 @@ class PhotoHead(nn.Module):
         self.walls = nn.Linear(column_width, WALL_CLASSES + 1)
         self.ground = nn.Linear(column_width, GROUND_CHANNELS)
         self.nats = nn.Linear(column_width, CHANNELS)
+        self.image_nats = nn.Linear(column_width, CHANNELS)  # added against an aerial image
         self.scale_logits = nn.Parameter(-0.3 * (torch.arange(SCALES) - SCALES // 2) ** 2)
         self.sharing = nn.Parameter(torch.tensor(0.4))
 
@@ -93,17 +102,18 @@ class PhotoHead(nn.Module):
         packed = F.pad(packed, (0, -packed.shape[2] % PACKED_COLUMNS))
         seen = packed[-1:].detach() > 0.25
         columns = self._columns(packed[:-1] * seen, seen)
-        walls, ground, nats = (
-            each(columns).float() for each in (self.walls, self.ground, self.nats)
+        walls, ground, nats, image_nats = (
+            each(columns).float() for each in (self.walls, self.ground, self.nats, self.image_nats)
         )
         readings, start = [], RIM_COLUMNS
-        for photo in photos:
+        for band, photo in zip(bands, photos, strict=True):
             own = slice(start, start + len(photo.azimuths_deg))
             start = own.stop + 2 * RIM_COLUMNS
             shares = seen[0, :, own].any(0) * photo.column_deg / 360
             # Neighbouring bearings share their errors, so each of a narrow photo's counts for more.
             gain = 10 * shares.sum().clamp(min=0.05) ** -self.sharing
-            read = walls[own], ground[own], gain * nats[own]
+            own_nats = nats[own] + (band.against == "aerial") * image_nats[own]
+            read = walls[own], ground[own], gain * own_nats
             readings.append(Reading(photo.azimuths_deg, photo.column_deg, shares, *read))
         return readings
 

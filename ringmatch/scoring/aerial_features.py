@@ -1,7 +1,7 @@
 """DINOv2 features of an aerial image, encoded in overlapping windows and cached."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -29,6 +29,12 @@ WINDOW_MEAN_SHARE = 0.5  # part of a window's mean is its style, and part is wha
 CONTEXT_M = 12.0
 GROUP_WINDOWS = 4
 RECENT_WINDOWS = 128  # 64 MB, and 480 m square
+# A thorough reading also shows the head each window in these ways. Each undoes itself.
+ORIENTATIONS: tuple[Callable[[Tensor], Tensor], ...] = (
+    lambda pictures: pictures.flip(2, 3),
+    lambda pictures: pictures.mT,
+    lambda pictures: pictures.flip(2),
+)
 Picture = tuple[np.ndarray, np.ndarray]  # RGB, and where it is valid
 
 
@@ -41,8 +47,15 @@ class Window:
     shares: Tensor | None = None  # what a head reads there: classes x finer rows x finer columns
 
 
+@dataclass(frozen=True)
+class _Readers:
+    backbone: Backbone
+    head: AerialHead | None
+    thorough: bool
+
+
 # A survey's next photo, and a search's rings, need mostly the same windows again.
-_recent: dict[tuple[weakref.ref[Aerial], Backbone, AerialHead | None, range, range], Window] = {}
+_recent: dict[tuple[weakref.ref[Aerial], _Readers, range, range], Window] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +68,18 @@ class Field:
 
 
 def windows(
-    aerial: Aerial, grid: Grid, backbone: Backbone, head: AerialHead | None = None
+    aerial: Aerial,
+    grid: Grid,
+    backbone: Backbone,
+    head: AerialHead | None = None,
+    thorough: bool = False,
 ) -> Iterator[Window]:
     """The windows that touch a grid of tokens, placed on it.
 
     They lie on a lattice fixed to the image, so that searches which overlap share their work.
     The shipped head reads them by default, so that rings need no second encoding.
     """
-    head = head or shipped_aerial_head(backbone)
+    readers = _Readers(backbone, head or shipped_aerial_head(backbone), thorough)
     image = Grid.covering(aerial.box.padded(-TOKEN_M / 2), TOKEN_M)
     left, top = map(round, image.to_cells(grid.west_m, grid.north_m))
     rows, columns = _spans(image.rows), _spans(image.columns)
@@ -74,13 +91,13 @@ def windows(
     strips = list(product(_touching(rows, top, grid.rows), groups))
     for row, group in track(strips, "Encoding the aerial image"):
         keys = {
-            column: (weakref.ref(aerial), backbone, head, row, column)
+            column: (weakref.ref(aerial), readers, row, column)
             for column in group
             if column in wanted
         }
         found = {column: kept for column, key in keys.items() if (kept := _recent.pop(key, None))}
         if missing := keys.keys() - found.keys():
-            found |= _read_windows(aerial, image, row, group, missing, backbone, head)
+            found |= _read_windows(aerial, image, row, group, missing, readers)
         for column in sorted(found, key=group.index):
             window = _recent[keys[column]] = found[column]
             yield replace(window, row=window.row - top, column=window.column - left)
@@ -94,19 +111,18 @@ def _read_windows(
     row: range,
     group: list[range],
     columns: set[range],
-    backbone: Backbone,
-    head: AerialHead | None,
+    readers: _Readers,
 ) -> dict[range, Window]:
     """Those of these columns that have imagery, placed on the image's own grid."""
     pictures = zip(group, _pictures(aerial, image, row, group), strict=True)
     parts = {column: part for column, part in pictures if column in columns and part[1].any()}
     found = {}
     for (column, (_, seen)), read in zip(
-        parts.items(), _encode([*parts.values()], backbone, head), strict=True
+        parts.items(), _encode([*parts.values()], readers), strict=True
     ):
-        tokens = read["tokens"].to(backbone.device, torch.float32).permute(2, 0, 1)
+        tokens = read["tokens"].to(readers.backbone.device, torch.float32).permute(2, 0, 1)
         has_imagery = F.avg_pool2d(torch.tensor(seen)[None].to(tokens), PATCH_PX)[0] > 0.5
-        shares = read["shares"].to(tokens) / 255 if head else None
+        shares = read["shares"].to(tokens) / 255 if readers.head else None
         found[column] = Window(row.start, column.start, tokens, has_imagery, shares)
     return found
 
@@ -180,12 +196,12 @@ def _tent(count: int) -> Tensor:
     return torch.minimum(centres, count - centres)
 
 
-def _encode(
-    parts: list[Picture], backbone: Backbone, head: AerialHead | None
-) -> list[dict[str, Tensor]]:
+def _encode(parts: list[Picture], readers: _Readers) -> list[dict[str, Tensor]]:
     """For pictures of one size: their tokens, and the head's shares as bytes."""
-    readers = backbone.fingerprint, f"block {MATCH_BLOCK}", head.fingerprint if head else "no head"
-    keys = [content_key(*readers, *part) for part in parts]
+    backbone, head = readers.backbone, readers.head
+    names = [backbone.fingerprint, f"block {MATCH_BLOCK}", head.fingerprint if head else "no head"]
+    names += ["thorough"] * readers.thorough
+    keys = [content_key(*names, *part) for part in parts]
     stored = {key: content for key in keys if (content := read_entry(key))}
     missing = {key: part for key, part in zip(keys, parts, strict=True) if key not in stored}
     if missing:
@@ -194,10 +210,17 @@ def _encode(
         tokens, *for_head = backbone.blocks(pictures, (MATCH_BLOCK, *(head.blocks if head else ())))
         read = {"tokens": tokens.permute(0, 2, 3, 1).half()}
         if head:
-            with fast_arithmetic():
-                logits = head(torch.cat(for_head, 1), pictures)
-            read["shares"] = (255 * logits.float().sigmoid()).round().byte()
+            logits = [_logits(head, for_head, pictures)]
+            for oriented in ORIENTATIONS if readers.thorough else ():
+                view = oriented(pictures)
+                logits.append(oriented(_logits(head, backbone.blocks(view, head.blocks), view)))
+            read["shares"] = (255 * torch.stack(logits).mean(0).sigmoid()).round().byte()
         for index, key in enumerate(missing):
             stored[key] = save({name: read[name][index].cpu().contiguous() for name in read})
             write_entry(key, stored[key])
     return [load(stored[key]) for key in keys]
+
+
+def _logits(head: AerialHead, by_block: list[Tensor], pictures: Tensor) -> Tensor:
+    with fast_arithmetic():
+        return head(torch.cat(by_block, 1), pictures).float()

@@ -24,8 +24,8 @@ from ringmatch.scoring.aerial_features import TOKEN_M, token_field
 from ringmatch.scoring.cues.choice import reader_of
 from ringmatch.scoring.depth.ring import depth_ring
 from ringmatch.scoring.images import as_tensor, toned
-from ringmatch.scoring.photo_features import Strip
 from ringmatch.scoring.scene import Scene
+from ringmatch.scoring.strip import Strip
 from ringmatch.scoring.walls.ranges import read_ring, seen_ring
 
 SHARED_FIELD_M = 320.0  # an image up to this wide is read once, for all its candidates
@@ -83,7 +83,7 @@ class Rings:
         if self._depth_model:
             return depth_ring(scene.photo, self._depth_model, scene.camera_height_m)
         if self._folder is None:
-            return seen_ring(self._reader.reading(scene))
+            return seen_ring(self._reader.reading(scene, "aerial" if scene.aerial else "map"))
         head, backbone = load_ring_network(self._folder, "ground", self._backbone_id)
         band = scene.features(backbone).band
         ranges_m = head(horizon_tokens(band)[None])[0]

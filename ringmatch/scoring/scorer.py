@@ -45,9 +45,9 @@ class PoseScorer:
     def __init__(self, scene: Scene, weights: dict[NamedCue, float]) -> None:
         self.scene = scene
         self.given_weights = {cue: each for cue, each in weights.items() if cue.applies(scene)}
-        alike = sum(cue.reads_walls for cue in self.given_weights)
+        walls = math.hypot(*(cue.wall_share for cue in self.given_weights))
         self.weights = {
-            cue: weight / math.sqrt(alike if cue.reads_walls else 1)
+            cue: weight * (cue.wall_share / walls if cue.wall_share else 1)
             for cue, weight in self.given_weights.items()
         }
         self._first_headings_deg = scene.prior.headings_deg(STAGES[0].step_deg)

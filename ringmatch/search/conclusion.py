@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ringmatch.data.describe import position_text
 from ringmatch.data.records import Candidate, Fix, Pose, Reason, Status, Truth
 from ringmatch.geo.frames import turn_deg
+from ringmatch.scoring.bands import is_wide
 from ringmatch.scoring.prior import Slip
 from ringmatch.scoring.scene import Scene
 from ringmatch.search.belief import HIT_M, Belief
@@ -14,7 +15,6 @@ CONFIDENT_PROBABILITY = 0.92
 MAX_CONFIDENT_RADIUS_M = 10.0
 NO_MATCH_PROBABILITY = 0.7
 NOTED_SLIP_PROBABILITY = 0.1
-TELLING_FOV_DEG = 150.0  # narrower photos often match nothing where they were taken
 OVERRULED_DEG = 25.0
 OVERRULED_GPS_ERRORS = 4.0
 STATUSES: dict[Reason, Status] = {"one_place": "confident", "nothing_fits": "no_match"}
@@ -74,7 +74,7 @@ def reason_for(pose: Pose, belief: Belief, scene: Scene, telling: bool = False) 
         if not scene.box.contains(pose.east_m, pose.north_m):
             return "slip"
         return "edge" if scene.near_the_edge(pose.east_m, pose.north_m) else "one_place"
-    telling |= (scene.photo.fov_deg or 0) >= TELLING_FOV_DEG
+    telling |= is_wide(scene.photo)  # narrower photos often match nothing where they were taken
     if telling and belief.null_probability >= NO_MATCH_PROBABILITY:
         return "nothing_fits"
     doubts: dict[Reason, float] = {

@@ -38,7 +38,7 @@ def train_matcher(
     ] = 10,
     fov: Annotated[float | None, Option(help="In degrees, where the tags lack it.")] = None,
     camera_height: Annotated[float | None, Option(help="In metres.")] = None,
-    steps: Annotated[int | None, Option(min=1, help="Default: 300, or 900 from scratch.")] = None,
+    steps: Annotated[int | None, Option(min=1, help="Default: 300, or 1100 from scratch.")] = None,
     seed: Annotated[int, Option(min=0, max=2**31)] = 0,
     test: Annotated[
         str | None, Option(help="Afterwards, score on these held-out cases, beside their GPS.")

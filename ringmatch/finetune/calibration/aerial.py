@@ -1,8 +1,10 @@
 """Fitting what is learned for aerial images: appearance, and its weight beside the rings'."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import repeat
 
 import torch
 import torch.nn.functional as F
@@ -44,6 +46,8 @@ AXES, CHANNELS, BAND_CHANNELS = 128, 48, 48
 WHITENING = 0.125
 RIDGE = 0.2
 SAMPLE_SIDE_M = 130.0
+# From the labelled heading, which is in the middle, as a branch's is. They stand for all others.
+TURNS_DEG, AHEAD = torch.arange(-180.0, 180.0, 22.5), slice(8, 9)
 
 
 def fit_aerial(examples: list[Labelled], reader: Reader) -> tuple[Calibration, Trust]:
@@ -73,11 +77,12 @@ def fit_aerial(examples: list[Labelled], reader: Reader) -> tuple[Calibration, T
     for index, example in enumerate(track(examples, "Scoring images")):
         blind = replace(draft, translation=_translation(total - moments[example.place]))
         matcher = AerialMatcher(example.photo, regions[index], blind)
-        right, wrong = _evidence(example, example, matcher, cue), None
+        right = _both_ways(example, example, matcher, cue)
+        wrong: Sequence[Evidence | None] = [None, None]
         if (other := wrong_region(examples, index)) is not None:
             matcher.region = regions[other]
-            wrong = _evidence(example, examples[other], matcher, cue)
-        trials.append(Trial(right, wrong, matcher.band_products()))
+            wrong = _both_ways(example, examples[other], matcher, cue)
+        trials += map(Trial, right, wrong, repeat(matcher.band_products()))
     fitted = fit_weights(trials, examples[0])
     weights = dict(zip(KINDS, fitted.weights.tolist(), strict=True))
     whole = replace(
@@ -138,11 +143,15 @@ def _translation(moments: Tensor) -> Tensor:
     return torch.linalg.solve(gram, moments[:, inputs:].cpu()).T.to(moments)
 
 
-def _evidence(
+def _both_ways(
     example: Labelled, other: Labelled, matcher: AerialMatcher, cue: RingsCue
-) -> Evidence:
-    """At the labelled heading, in the other example's region."""
+) -> list[Evidence]:
+    """In the other example's region, with the heading given and with it searched."""
     scene, grid = sought_in(example, other), Grid.covering(matcher.region.box, templates.CELL_M)
-    poses = Poses(grid, torch.tensor([example.truth.heading_deg]))
+    poses = Poses(grid, example.truth.heading_deg + TURNS_DEG)
+    given = replace(poses, headings_deg=poses.headings_deg[AHEAD])
     kinds = [matcher.scores([kind], poses, scene.camera_height_m) for kind in KINDS]
-    return evidence(example, scene, cue, poses, kinds)
+    return [
+        evidence(example, scene, cue, given, [kind[AHEAD] for kind in kinds]),
+        evidence(example, scene, cue, poses, kinds),
+    ]

@@ -16,8 +16,7 @@ WEIGHT_PENALTY = 10.0
 BAND_KINDS = len(kinds_at(0))
 # Where the rings' weight, slope and offset start, and how far a few photos may pull them.
 USUAL_TRUST, TRUST_SIGMAS = (0.8, 0.7, 0.0), (0.3, 0.3, 4.0)
-# Images are tried at the labelled heading alone, at which another town's streets seldom line up.
-# That flatters the slope: a neighbouring region, or a searched heading, needs about this much.
+# Wrong regions in other towns flatter the slope: a neighbouring region needs about this much.
 LEAST_SLOPE = 0.6
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ringmatch.data.cache import content_key
+from ringmatch.data.records import Against
 from ringmatch.finetune.loop import History, Schedule, train
 from ringmatch.finetune.losses import near_fix
 from ringmatch.finetune.matcher.data import Example
@@ -24,7 +26,7 @@ from ringmatch.finetune.matcher.recipes import (
     recipe_loss,
 )
 from ringmatch.finetune.matcher.rivals import Rivals
-from ringmatch.finetune.matcher.tiles import WALLS_ONLY_SHARE, Places, Tile, stored_tile
+from ringmatch.finetune.matcher.tiles import Look, Places, Tile, stored_tile
 from ringmatch.finetune.matcher.views import stored_views
 from ringmatch.finetune.store import Stored
 from ringmatch.geo.layout import CHANNELS, WALL_CLASSES
@@ -35,20 +37,21 @@ from ringmatch.models.matcher.card import HeadCard, write_card
 from ringmatch.models.photo_head import GROUND_CHANNELS, Band, PhotoHead, Reading
 from ringmatch.models.weight_files import save_weights
 from ringmatch.progress import track
-from ringmatch.scoring.photo_features import BAND_BLOCKS
+from ringmatch.scoring.bands import BAND_BLOCKS
 from ringmatch.scoring.volume import PoseVolume
 from ringmatch.scoring.walls.harmonics import matched, photo_spectra, pose_scores, ring_at
 
 # Longer runs learn a few hundred panoramas by heart, and do worse in other streets.
 FRESH = Schedule(
-    steps=900, batch_size=16, learning_rate=2e-3, weight_decay=0.05, checkpoint_steps=200
+    steps=1100, batch_size=16, learning_rate=2e-3, weight_decay=0.05, checkpoint_steps=200
 )
 ADAPTING = FRESH.model_copy(update={"steps": 300, "learning_rate": 5e-4})
 HEADINGS_DEG = torch.arange(0.0, 360.0, 10.0)
 ELSEWHERE_ODDS = 50.0  # the rest of a region, against one tile
 WALL_WEIGHT, GROUND_WEIGHT = 3.0, 6.0
-ENOUGH_PHOTOS = 1500  # a larger DATA is drawn from no more often than one of this size
+ENOUGH_PHOTOS = 1900  # a larger DATA is drawn from no more often than one of this size
 VIEWS_A_DATA, VIEWS_A_PHOTO = 4400, (2, 8)
+MAP_LOOKS: dict[Look, float] = {"whole": 0.45, "outlines": 0.15, "image": 0.4}
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,10 @@ class Lesson:
     views: list[Stored]
     tile: Tile
 
-    def band(self, backbone: Backbone) -> Band:
+    def band(self, backbone: Backbone, look: Look) -> Band:
         view = self.views[draw(len(self.views))].read(backbone.device)
-        return Band(**view, camera_height_m=self.example.camera_height_m)
+        against: Against = "aerial" if look == "image" else "map"
+        return Band(**view, camera_height_m=self.example.camera_height_m, against=against)
 
 
 class Learner(nn.Module):
@@ -106,7 +110,8 @@ def train_head(
     tiles = defaultdict(list)
     for lesson in lessons.values():
         tiles[lesson.example.collection].append(lesson.tile)
-    rivals = {collection: Rivals(own, schedule.seed) for collection, own in tiles.items()}
+    looks = _looks({collection: own[0].against for collection, own in tiles.items()})
+    rivals = {number: Rivals(own, looks[number], schedule.seed) for number, own in tiles.items()}
     torch.manual_seed(schedule.seed)
     head = _fresh([*lessons.values()], backbone) if from_scratch else _shipped()
     learner = Learner(head, max(tiles) + 1).to(backbone.device)
@@ -114,13 +119,13 @@ def train_head(
     def batch_loss(batch: list[Item]) -> Tensor:
         examples, rng = photos_of(batch), np.random.default_rng(draw(2**31))
         taught = [lessons[id(example)] for example in examples]
+        shown = [_drawn(looks[example.collection], rng) for example in examples]
         with fast_arithmetic():
-            readings = head([lesson.band(backbone) for lesson in taught])
+            readings = head([*map(Lesson.band, taught, repeat(backbone), shown)])
         volumes, total = [], torch.zeros((), device=backbone.device)
-        for lesson, reading in zip(taught, readings, strict=True):
-            walls_only = rng.random() < WALLS_ONLY_SHARE
-            own = lesson.tile.places(walls_only, rng)
-            others = rivals[lesson.example.collection].drawn(lesson.tile, walls_only, rng)
+        for lesson, look, reading in zip(taught, shown, readings, strict=True):
+            own = lesson.tile.places(look, rng)
+            others = rivals[lesson.example.collection].drawn(lesson.tile, look, rng)
             volume, log_here = learner.volume(reading, lesson, own, others)
             volumes.append(volume)
             total = total - log_here
@@ -150,6 +155,19 @@ def _lessons(
     return lessons
 
 
+def _looks(regions: dict[int, Against]) -> dict[int, dict[Look, float]]:
+    """How often each DATA's tiles get each look. Maps pose as images only if images are taught."""
+    of_maps = dict(MAP_LOOKS)
+    if "aerial" not in regions.values():
+        del of_maps["image"]
+    return {number: of_maps if kind == "map" else {"image": 1} for number, kind in regions.items()}
+
+
+def _drawn(shares: dict[Look, float], rng: np.random.Generator) -> Look:
+    weights = np.array([*shares.values()])
+    return [*shares][rng.choice(len(shares), p=weights / weights.sum())]
+
+
 def _balanced(items: list[Item]) -> list[Item]:
     """With the photos of the smaller DATA repeated."""
     counts = Counter(own.collection for own, _ in items)
@@ -161,9 +179,10 @@ def _balanced(items: list[Item]) -> list[Item]:
 def _fresh(lessons: list[Lesson], backbone: Backbone) -> PhotoHead:
     head = PhotoHead(len(BAND_BLOCKS) * backbone.channels)
     sample = lessons[:: max(1, len(lessons) // 100)]
-    means = [lesson.band(backbone).tokens.float().mean((1, 2)) for lesson in sample]
+    means = [lesson.band(backbone, "whole").tokens.float().mean((1, 2)) for lesson in sample]
     head.token_mean.copy_(torch.stack(means).mean(0))
-    head.nats.weight.data *= 0.1  # it starts with no opinion
+    for layer in head.nats, head.image_nats:
+        layer.weight.data *= 0.1  # it starts with no opinion
     return head
 
 

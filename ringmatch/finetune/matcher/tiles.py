@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter, zoom
+from scipy.ndimage import gaussian_filter, grey_opening, zoom
 from torch import Tensor
 
 from ringmatch.data.cache import content_key
+from ringmatch.data.records import Against
 from ringmatch.finetune.matcher.data import Example
 from ringmatch.finetune.store import Stored, Tensors
 from ringmatch.geo.file_version import version_of
@@ -22,10 +24,12 @@ from ringmatch.scoring.walls.harmonics import place_spectra
 from ringmatch.scoring.walls.sites import AerialSite, MapSite, Site
 
 MARGIN_M = 7.0  # beyond where the camera may stand, so that a near miss is a wrong answer too
-WALLS_ONLY_SHARE = 0.2
 CUT_OFF_SHARE, CUT_OFF_M = 0.25, (6.0, 40.0)
-SMUDGED_SHARE = 0.35
 SMUDGE_PATCHES = 14  # across a layout: each is about a house wide
+STREET_PX = 4  # a path this wide looks like a road from above
+SEEN_PATHS_SHARE = 0.3
+Look = Literal["whole", "outlines", "image"]
+"""A map as it is, with its buildings alone, or as the aerial head would read it."""
 
 
 @dataclass(frozen=True)
@@ -39,20 +43,21 @@ class Places:
 class Tile:
     grid: Grid  # of the cameras
     stored: Stored
+    against: Against
 
-    def places(self, walls_only: bool, rng: np.random.Generator) -> Places:
+    def places(self, look: Look, rng: np.random.Generator) -> Places:
         """One for each cell, row by row."""
         layout = self.stored.read(CPU)["layout"].numpy()
-        if walls_only:
+        if look == "outlines":
             layout[1:-1] = 0
         weights = np.nan_to_num(standing(layout), nan=STANDING["elsewhere"])
-        if rng.random() < SMUDGED_SHARE:
+        if look == "image" and self.against == "map":
             layout = _smudged(layout, rng)
         if cut_off := rng.random() < CUT_OFF_SHARE:
             layout = _cut_off(layout, rng)
         spectra = place_spectra(cast_rings(layout))
         by_cell = torch.from_numpy(weights).flatten().to(spectra.device)
-        return Places(spectra, by_cell, whole=not (walls_only or cut_off))
+        return Places(spectra, by_cell, whole=look != "outlines" and not cut_off)
 
 
 def stored_tile(example: Example, gps_radius_m: float, folder: Path) -> Tile:
@@ -70,12 +75,15 @@ def stored_tile(example: Example, gps_radius_m: float, folder: Path) -> Tile:
         return {"layout": torch.from_numpy(site.layout(in_sight(grid)))}
 
     key = content_key(repr((region, version_of(Path(region.source)), grid)))
-    return Tile(grid, Stored.of(folder, key, read))
+    return Tile(grid, Stored.of(folder, key, read), region.against)
 
 
 def _smudged(layout: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As a head reads an image: soft edges, things half missed, and things half imagined."""
     smudged, side_px = layout.copy(), layout.shape[1]
+    _, road, path, *_ = smudged
+    np.maximum(road, grey_opening(path, STREET_PX), out=road)
+    path *= rng.random() < SEEN_PATHS_SHARE
     for layer in smudged[:-1]:
         if layer.any():
             coarse = rng.normal(size=(SMUDGE_PATCHES, SMUDGE_PATCHES)).astype(np.float32)

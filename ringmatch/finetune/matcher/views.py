@@ -2,7 +2,8 @@
 
 A view is turned or tilted, mirrored and recoloured. Half of a panorama's views are cut down to an
 ordinary photo, and half of an ordinary photo's are encoded as coarsely as a panorama, so that each
-kind teaches the other.
+kind teaches the other. A search reads a panorama more finely than this; a head that is also trained
+on those finer tokens does worse in other streets.
 """
 
 import math
@@ -19,15 +20,9 @@ from ringmatch.finetune.colours import recoloured
 from ringmatch.finetune.store import Stored, Tensors
 from ringmatch.geo.photo import Photo
 from ringmatch.models.backbone import Backbone
-from ringmatch.scoring.photo_features import (
-    BAND_BLOCKS,
-    BAND_DEG,
-    Strip,
-    band_width_px,
-    encoded_band,
-    photo_strip,
-)
+from ringmatch.scoring.bands import BAND_BLOCKS, BAND_DEG, band_width_px, encoded_band
 from ringmatch.scoring.scene import query_photo
+from ringmatch.scoring.strip import Strip, photo_strip
 
 TILT_SIGMA_DEG = 0.8
 GREY_SHARE = 0.15
@@ -67,13 +62,9 @@ def _view(opened: Callable[[], Photo], number: int, seed: int, backbone: Backbon
         strip, turn_deg = replace(strip, values=values, seen=seen), turn_px * 360 / width_px
     if other_kind if whole else rng.random() < CROPPED_SHARE:
         strip = _cut(strip, fov_deg, rng.uniform(*CUT_HEIGHT_DEG))
-    strip, mirrored = replace(strip, values=recoloured(strip.values, rng, GREY_SHARE)), False
-    if rng.random() < 0.5:
-        strip, mirrored = (
-            replace(strip, values=strip.values.flip(-1), seen=strip.seen.flip(-1)),
-            True,
-        )
-    band = encoded_band(strip, backbone)
+    strip = replace(strip, values=recoloured(strip.values, rng, GREY_SHARE))
+    mirrored = rng.random() < 0.5
+    band = encoded_band(strip.flipped() if mirrored else strip, backbone)
     azimuths_deg, elevations_deg = band.centres_deg()
     return {
         "tokens": band.values,

@@ -8,7 +8,8 @@ from torch import Tensor
 from ringmatch.scoring.appearance.markings import CELL_M, REACH_CELLS, marking_details
 from ringmatch.scoring.correlator import Correlator, turning
 from ringmatch.scoring.images import as_tensor
-from ringmatch.scoring.photo_features import NOMINAL_HEIGHT_M, Strip, ground_directions, polar
+from ringmatch.scoring.photo_features import NOMINAL_HEIGHT_M, ground_directions, polar
+from ringmatch.scoring.strip import Strip
 
 
 def laid_flat(

@@ -14,7 +14,8 @@ from ringmatch.models.calibration import Calibration
 from ringmatch.models.device import best_device
 from ringmatch.scoring.aerial_features import TOKEN_M
 from ringmatch.scoring.images import sampled, unit_length
-from ringmatch.scoring.photo_features import PhotoFeatures, Strip, elevation_deg, polar
+from ringmatch.scoring.photo_features import PhotoFeatures, elevation_deg, polar
+from ringmatch.scoring.strip import Strip
 
 CELL_M = TOKEN_M / 2
 REACH_CELLS = 24

@@ -54,7 +54,8 @@ class NamedCue:
 
     name: str
     max_cell_m: float = np.inf  # on wider cells, its peaks would fall between them
-    reads_walls = False  # all such cues are misled by the same trees and scaffolding
+    # Its say among the cues that read walls, which are misled by the same trees and scaffolding.
+    wall_share = 0.0
 
     def score(self, scene: Scene, poses: Poses) -> Tensor:
         raise NotImplementedError

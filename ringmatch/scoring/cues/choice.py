@@ -1,5 +1,6 @@
 """The cues that settings ask for, by name."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ def make_cues(settings: Settings) -> dict[NamedCue, float]:
 
 
 def reader_of(settings: Settings) -> Reader:
-    return Reader(None, _folder_with(AERIAL_HEAD_FILE, settings), settings.backbone)
+    aerial_head = _folder_with(AERIAL_HEAD_FILE, settings)
+    return Reader(None, aerial_head, settings.backbone, thorough=settings.quality == "best")
 
 
 def _folder_with(file_name: str, settings: Settings) -> Path | None:
@@ -68,6 +70,6 @@ def _cue(part: Any, reader: Reader, settings: Settings) -> NamedCue:
         )
     card = read_card(folder)
     if isinstance(card, HeadCard):
-        own_reader = Reader(folder, reader.aerial_head, settings.backbone)
+        own_reader = replace(reader, photo_head=folder)
         return AdaptedRingsCue(card.against, own_reader, settings.calibration)
     return TrainedCue(folder, settings.backbone)

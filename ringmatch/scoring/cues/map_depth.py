@@ -23,6 +23,7 @@ from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M
 from ringmatch.geo.street_map import StreetMap
 from ringmatch.models.depth import DepthModel
 from ringmatch.models.surfaces import SurfaceProbe
+from ringmatch.scoring.bands import is_wide
 from ringmatch.scoring.correlator import Correlator, turning
 from ringmatch.scoring.cues import NamedCue, Poses
 from ringmatch.scoring.depth.sighting import GROUND_RANGES_M, Sighting, sight
@@ -36,7 +37,6 @@ CLASS_RANGES_M = np.r_[1.7, np.sqrt(EDGES_M[1:] * EDGES_M[:-1]), 130]
 OPEN, UNMAPPED = len(EDGES_M), len(EDGES_M) + 1
 MAPPED_FOR_M = 50.0  # a ray is open only if the map still covers it this far out
 TILE_CELLS = 64
-WIDE_FOV_DEG = 150.0
 
 SCALES = np.exp(0.14 * np.arange(-2, 3))  # all of a photo's ranges share an unknown factor
 SCALE_SIGMA = 0.17
@@ -58,7 +58,8 @@ ROADSIDE_M = 3.0
 
 
 class MapDepthCue(NamedCue):
-    name, max_cell_m, reads_walls = "depth", 1.75, True
+    name, max_cell_m = "depth", 1.75
+    wall_share = 0.5  # the best on held-out ordinary photos, in towns seen and unseen
 
     def __init__(
         self,
@@ -72,8 +73,7 @@ class MapDepthCue(NamedCue):
 
     def applies(self, scene: Scene) -> bool:
         """By default to ordinary photos, which the photo head alone places less often."""
-        narrow = (scene.photo.fov_deg or 0) < WIDE_FOV_DEG
-        return scene.map_file is not None and (narrow or self._any_photo)
+        return scene.map_file is not None and (self._any_photo or not is_wide(scene.photo))
 
     def score(self, scene: Scene, poses: Poses) -> Tensor:
         """NaN off the map, so that it neither draws the answer in nor pushes it out."""

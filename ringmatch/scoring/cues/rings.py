@@ -12,22 +12,23 @@ from torch import Tensor
 
 from ringmatch.data.records import Against
 from ringmatch.geo.frames import Grid
-from ringmatch.geo.layout import CELL_M
+from ringmatch.geo.layout import CELL_M, COARSE_CELL_M
 from ringmatch.models.trust import Trust, load_trust
-from ringmatch.scoring.cues import NamedCue, Poses, lacks_region
+from ringmatch.scoring.cues import LAST_LEVEL, NamedCue, Poses, lacks_region
 from ringmatch.scoring.scene import Scene
 from ringmatch.scoring.volume import averaged
-from ringmatch.scoring.walls.field import BLOCK_CELLS, BLOCK_M, Block, blocks_over
+from ringmatch.scoring.walls.field import BLOCK_CELLS, Block, block_lattice, blocks_over
 from ringmatch.scoring.walls.harmonics import photo_spectra, pose_scores
 from ringmatch.scoring.walls.reader import Reader
 from ringmatch.scoring.walls.usual import Usual, usual_fit
 
-KEPT_BLOCKS = 120  # of one photo's scores
+KEPT_BLOCKS = 400  # of one photo's scores
+SMALL_REGION_M = 200.0  # coarse rings would save it little, and their blocks reach far past it
 
 
 class RingsCue(NamedCue):
     NAMES: ClassVar[dict[Against, str]] = {"map": "map", "aerial": "outlines"}
-    reads_walls = True
+    wall_share = 1.0
 
     def __init__(self, against: Against, reader: Reader, calibration: Path | None) -> None:
         self.name, self.against, self.reader = self.NAMES[against], against, reader
@@ -48,7 +49,8 @@ class RingsCue(NamedCue):
     def usual(self, scene: Scene) -> Usual:
         def measure() -> Usual:
             site, (east_m, north_m) = self.reader.site(scene, self.against)
-            return usual_fit(self.reader.reading(scene), site, scene.box.moved(east_m, north_m))
+            box, cell_m = scene.box.moved(east_m, north_m), _ring_cell_m(scene, COARSE_CELL_M, 0)
+            return usual_fit(self.reader.reading(scene, self.against), site, box, cell_m)
 
         return scene.remembered((self, Usual), measure)
 
@@ -60,11 +62,12 @@ class RingsCue(NamedCue):
         site, (east_m, north_m) = self.reader.site(scene, self.against)
         grid = poses.grid
         wanted = replace(grid, west_m=grid.west_m + east_m, north_m=grid.north_m + north_m)
-        box = wanted.box.padded(CELL_M / 2)
-        own = Grid.covering(Grid.covering(box, BLOCK_M).box, CELL_M)
+        cell_m = _ring_cell_m(scene, grid.cell_m, poses.level)
+        box = wanted.box.padded(cell_m / 2)
+        own = Grid.covering(block_lattice(box, cell_m).box, cell_m)
         fits = scene.remembered(self, partial(_Fits.of, self, scene))
         scores = torch.empty(len(poses.headings_deg), *own.shape)
-        for block in blocks_over(site, box):
+        for block in blocks_over(site, box, cell_m, scene.prior.wider_box):
             scores[:, *_cells(own, block)] = weight * fits.over(block, poses) + block.standing.log()
         known, best = ~scores[:1].isnan(), scores.nan_to_num(-torch.inf).max()
         likelihoods = averaged((scores - best).exp().nan_to_num(0), own, wanted)
@@ -88,7 +91,8 @@ class _Fits:
 
     @classmethod
     def of(cls, cue: RingsCue, scene: Scene) -> "_Fits":
-        photo = {way: photo_spectra(cue.reader.reading(scene), way) for way in (False, True)}
+        reading = cue.reader.reading(scene, cue.against)
+        photo = {way: photo_spectra(reading, way) for way in (False, True)}
         return cls(photo, cue.reader.head.scale_logits, cue.usual(scene).nats)
 
     def over(self, block: Block, poses: Poses) -> Tensor:
@@ -106,8 +110,6 @@ class _Fits:
 class AdaptedRingsCue(RingsCue):
     """With a head that `train matcher` wrote."""
 
-    reads_walls = False  # the user weighs it
-
     def __init__(self, against: Against, reader: Reader, calibration: Path | None) -> None:
         super().__init__(against, reader, calibration)
         self.name = "matcher"
@@ -117,6 +119,14 @@ class AdaptedRingsCue(RingsCue):
         if not super().applies(scene):
             raise lacks_region(scene, self.against)
         return True
+
+
+def _ring_cell_m(scene: Scene, wanted_m: float, level: int) -> float:
+    """Coarse rings rank places nearly as well, and those of a wide region fit in memory."""
+    if scene.box.side_m <= SMALL_REGION_M or level == LAST_LEVEL:
+        return CELL_M
+    wide = len(scene.box.tiles()) > 1
+    return COARSE_CELL_M if wide or wanted_m >= COARSE_CELL_M else CELL_M
 
 
 def _cells(whole: Grid, block: Block) -> tuple[slice, slice]:

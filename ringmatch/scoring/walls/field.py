@@ -11,23 +11,22 @@ from torch import Tensor
 
 from ringmatch.geo.frames import Box, Grid
 from ringmatch.geo.layout import (
-    CELL_M,
     CHANNELS,
+    COARSE_CELL_M,
     GROUND_CLASSES,
     RAYS,
-    REACH_CELLS,
     STANDING,
     WALL_CLASSES,
     cast_rings,
     in_sight,
     standing,
 )
-from ringmatch.scoring.walls.harmonics import matched, place_spectra
-from ringmatch.scoring.walls.sites import Site
+from ringmatch.scoring.walls.harmonics import HARMONICS, matched, place_spectra
+from ringmatch.scoring.walls.sites import Site, kept_layout
 
 BLOCK_CELLS = 32
-BLOCK_M = BLOCK_CELLS * CELL_M
-KEPT_BYTES = 330_000_000  # about a town's centre, 700 m square
+BLOCK_BYTES = BLOCK_CELLS**2 * HARMONICS * 2 * CHANNELS * 2  # at most
+KEPT_BYTES = 180_000_000  # the fine blocks of about 500 m square
 PACKED_CELLS = 128  # a block keeps a multiple, since each new shape compiles new kernels
 INDOORS = 5 * STANDING["building"]
 
@@ -54,42 +53,36 @@ _kept: dict[tuple[Site, Grid], Block] = {}
 _lock = threading.Lock()
 
 
-def blocks_over(site: Site, box: Box) -> list[Block]:
-    lattice = Grid.covering(box, BLOCK_M)
+def block_lattice(box: Box, cell_m: float) -> Grid:
+    """One cell for each block."""
+    return Grid.covering(box, BLOCK_CELLS * cell_m)
+
+
+def blocks_over(site: Site, box: Box, cell_m: float, region: Box) -> list[Block]:
+    """There is always room to keep the coarse blocks of the whole region that is searched."""
+    lattice, whole = block_lattice(box, cell_m), block_lattice(region, COARSE_CELL_M)
+    limit_bytes = KEPT_BYTES + whole.rows * whole.columns * BLOCK_BYTES
     grids = [
-        Grid(*lattice.to_local(float(column), float(row)), CELL_M, BLOCK_CELLS, BLOCK_CELLS)
+        Grid(*lattice.to_local(float(column), float(row)), cell_m, BLOCK_CELLS, BLOCK_CELLS)
         for row, column in product(range(lattice.rows), range(lattice.columns))
     ]
     with _lock:
         found = {grid: kept for grid in grids if (kept := _kept.pop((site, grid), None))}
-        _make_room(KEPT_BYTES - _bytes(*found.values()) * len(grids) / max(len(found), 1))
         if missing := [grid for grid in grids if grid not in found]:
-            found |= {block.grid: block for block in _cast(site, missing)}
+            _make_room(limit_bytes - len(grids) * BLOCK_BYTES)
+            kept_layout(site, in_sight(lattice))  # one read is far quicker than many
+            found |= {grid: _block(grid, kept_layout(site, in_sight(grid))) for grid in missing}
         _kept.update({(site, grid): block for grid, block in found.items()})
-        _make_room(max(KEPT_BYTES, _bytes(*found.values())))
     return [found[grid] for grid in grids]
 
 
-def _cast(site: Site, grids: list[Grid]) -> list[Block]:
-    """The layout is read once for them all."""
-    wests_m, norths_m = zip(*((grid.west_m, grid.north_m) for grid in grids), strict=True)
-    box = Box(min(wests_m), min(norths_m) - BLOCK_M, max(wests_m) + BLOCK_M, max(norths_m))
-    cameras = Grid.covering(box, CELL_M)
-    layout, side_px = site.layout(in_sight(cameras)), 2 * (BLOCK_CELLS + 2 * REACH_CELLS)
-    blocks = []
-    for grid in grids:
-        left, top = (2 * round(at) for at in cameras.to_cells(grid.west_m, grid.north_m))
-        blocks.append(_block(grid, layout[:, top : top + side_px, left : left + side_px]))
-    return blocks
-
-
 def _block(grid: Grid, layout: np.ndarray) -> Block:
-    weights = standing(layout)
+    weights = standing(layout, grid.cell_m)
     count = math.ceil((weights > INDOORS).sum() / PACKED_CELLS) * PACKED_CELLS
     outdoors = np.sort(np.argsort(-weights, axis=None)[:count])
     present = [layer.any() for layer in layout[1:]]
     channels = np.flatnonzero([*[True] * WALL_CLASSES, *np.repeat(present, GROUND_CLASSES)])
-    rings = cast_rings(layout).reshape(RAYS, CHANNELS, -1)
+    rings = cast_rings(layout, grid.cell_m).reshape(RAYS, CHANNELS, -1)
     spectra = place_spectra(rings.take(channels, 1).take(outdoors, 2))
     return Block(
         grid, torch.tensor(weights), torch.tensor(outdoors), torch.tensor(channels), spectra
@@ -98,10 +91,11 @@ def _block(grid: Grid, layout: np.ndarray) -> Block:
 
 def _make_room(limit_bytes: float) -> None:
     """Forgets the blocks that were used longest ago."""
-    held_bytes = _bytes(*_kept.values())
+    held_bytes = sum(map(_bytes, _kept.values()))
     while _kept and held_bytes > limit_bytes:
         held_bytes -= _bytes(_kept.pop(next(iter(_kept))))
 
 
-def _bytes(*blocks: Block) -> int:
-    return sum(block.spectra.nbytes + block.standing.nbytes for block in blocks)
+def _bytes(block: Block) -> int:
+    """As in bf16: a processor without it keeps as many rings, in twice the memory."""
+    return 2 * block.spectra.numel() + block.standing.nbytes

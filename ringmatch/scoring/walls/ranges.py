@@ -7,7 +7,7 @@ from ringmatch.geo.frames import Box, Grid, turn_deg
 from ringmatch.geo.layout import PIXEL_M, RANGE_RATIO, WALL_EDGES_M
 from ringmatch.geo.ring import BEARINGS, MAX_RANGE_M, Ring
 from ringmatch.models.photo_head import Reading
-from ringmatch.scoring.walls.sites import Site
+from ringmatch.scoring.walls.sites import Site, kept_layout
 
 CLASS_RANGES_M = np.r_[WALL_EDGES_M / RANGE_RATIO**0.5, MAX_RANGE_M]
 STEPS_M = np.arange(1.5, MAX_RANGE_M, PIXEL_M)
@@ -27,7 +27,7 @@ def seen_ring(reading: Reading) -> Ring:
 def read_ring(site: Site, east_m: float, north_m: float) -> Ring:
     """From north. It is whole, so that it does not show how near a place is to the image's edge."""
     grid = Grid.covering(Box.about(east_m, north_m, MAX_RANGE_M), PIXEL_M)
-    layout, bearings = site.layout(grid), np.radians(np.arange(BEARINGS))[:, None]
+    layout, bearings = kept_layout(site, grid), np.radians(np.arange(BEARINGS))[:, None]
     x, y = grid.to_cells(east_m + STEPS_M * np.sin(bearings), north_m + STEPS_M * np.cos(bearings))
     building, unknown = (
         map_coordinates(layer / 255, [y - 0.5, x - 0.5], order=1, mode="nearest")

@@ -1,6 +1,7 @@
 """The heads of one search, and what they read from its photo and its region."""
 
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import torch.nn.functional as F
@@ -13,8 +14,8 @@ from ringmatch.models.device import fast_arithmetic
 from ringmatch.models.heads import AERIAL_HEAD_FILE, load_aerial_head, load_photo_head
 from ringmatch.models.matcher.card import HeadCard, matcher_folder, read_card
 from ringmatch.models.photo_head import Band, PhotoHead, Reading
-from ringmatch.scoring.photo_features import Strip
 from ringmatch.scoring.scene import Scene
+from ringmatch.scoring.strip import Strip
 from ringmatch.scoring.walls.sites import AerialSite, MapSite, Site
 
 SHARED_FRAME_DECIMALS = 1  # such neighbours differ by a shift, and by a turn of under 0.05°
@@ -26,6 +27,7 @@ class Reader:
     photo_head: Path | None = None  # folders; by default, the shipped heads
     aerial_head: Path | None = None
     backbone_id: str | None = None
+    thorough: bool = False  # whether to read the photo and the image in several orientations
 
     @classmethod
     def of(cls, folders: list[Path], backbone_id: str | None = None) -> "Reader":
@@ -47,32 +49,35 @@ class Reader:
     def head(self) -> PhotoHead:
         return load_photo_head(self.photo_head, self.backbone_id)[0]
 
-    def reading(self, scene: Scene) -> Reading:
+    def reading(self, scene: Scene, against: Against) -> Reading:
         def read() -> Reading:
             head, backbone = load_photo_head(self.photo_head, self.backbone_id)
             features = scene.features(backbone)
-            strip = features.deep_band
-            seen = strip.seen & _shows_something(features.colours, strip).to(strip.seen)
-            azimuths_deg, elevations_deg = (
-                each.to(backbone.device) for each in strip.centres_deg()
-            )
-            height_m = scene.camera_height_m
-            band = Band(strip.values, seen, azimuths_deg, elevations_deg, height_m)
+            views = [(features.fine_colours, features.fine_band)]
+            if self.thorough:
+                views.append((features.fine_colours.flipped(), features.flipped_fine_band))
+            bands = [_band(*view, scene.camera_height_m, against) for view in views]
             with fast_arithmetic():
-                return head([band])[0]
+                return reduce(Reading.joined, head(bands))
 
-        return scene.remembered((Reading, self.photo_head), read)
+        return scene.remembered((Reading, self, against), read)
 
     def site(self, scene: Scene, against: Against) -> tuple[Site, tuple[float, float]]:
         """And where the scene's metres begin in it. Photos in one part of a map share a site."""
         if against == "aerial":
             assert scene.aerial
             head, backbone = load_aerial_head(self.aerial_head, self.backbone_id)
-            return AerialSite(scene.aerial, head, backbone), (0.0, 0.0)
+            return AerialSite(scene.aerial, head, backbone, self.thorough), (0.0, 0.0)
         assert scene.map_file and scene.frame
         lat, lon = scene.frame.lat, scene.frame.lon
         frame = LocalFrame(round(lat, SHARED_FRAME_DECIMALS), round(lon, SHARED_FRAME_DECIMALS))
         return MapSite(scene.map_file, frame), frame.to_local(lat, lon)
+
+
+def _band(colours: Strip, tokens: Strip, camera_height_m: float, against: Against) -> Band:
+    seen = tokens.seen & _shows_something(colours, tokens).to(tokens.seen)
+    azimuths_deg, elevations_deg = (each.to(seen.device) for each in tokens.centres_deg())
+    return Band(tokens.values, seen, azimuths_deg, elevations_deg, camera_height_m, against)
 
 
 def _shows_something(colours: Strip, tokens: Strip) -> Tensor:

@@ -1,9 +1,7 @@
 """How a photo fits a region on the whole, and how much better it should fit where it was taken."""
 
 from dataclasses import dataclass
-from itertools import product
 
-import numpy as np
 import torch
 
 from ringmatch.geo.frames import Box
@@ -11,8 +9,6 @@ from ringmatch.geo.layout import CHANNELS, GROUND_CLASSES, WALL_CLASSES
 from ringmatch.models.photo_head import Reading
 from ringmatch.scoring.walls.field import blocks_over
 from ringmatch.scoring.walls.sites import Site
-
-SAMPLES, SAMPLE_SIDE_M = 4, 100.0  # along each side of a region too wide to read twice
 
 
 @dataclass(frozen=True)
@@ -22,15 +18,18 @@ class Usual:
     boldness: float  # what the right pose should add to that
 
 
-def usual_fit(reading: Reading, site: Site, box: Box) -> Usual:
+def usual_fit(reading: Reading, site: Site, box: Box, cell_m: float) -> Usual:
     total, weight, cells = torch.zeros(CHANNELS), 0.0, 0
-    for part in _samples(box):
-        for block in blocks_over(site, part):
-            inside = torch.from_numpy(part.contains(*block.grid.centres_m()))
-            standing = block.standing.where(inside, torch.nan).flatten()
-            total += block.total_ring(standing.nan_to_num(0))
-            weight += float(standing[block.outdoors].nansum())
-            cells += int((~standing.isnan()).sum())
+    # Tile by tile, so that a wide region's layout is never read whole.
+    blocks = {
+        block.grid: block for tile in box.tiles() for block in blocks_over(site, tile, cell_m, box)
+    }
+    for block in blocks.values():
+        inside = torch.from_numpy(box.contains(*block.grid.centres_m()))
+        standing = block.standing.where(inside, torch.nan).flatten()
+        total += block.total_ring(standing.nan_to_num(0))
+        weight += float(standing[block.outdoors].nansum())
+        cells += int((~standing.isnan()).sum())
     if not weight:  # all of it is unknown or indoors
         return Usual(standing=1.0, nats=0.0, boldness=0.0)
     ring = (total / weight).to(reading.nats)
@@ -46,11 +45,3 @@ def _available(ring: torch.Tensor) -> torch.Tensor:
     ground = (layers[:-1].sum(1, keepdim=True) > 0) * known
     walls = known[(torch.arange(WALL_CLASSES) // 2).clamp(max=GROUND_CLASSES - 1)]
     return torch.cat([walls, ground.flatten(), 0 * known])
-
-
-def _samples(box: Box) -> list[Box]:
-    if len(box.tiles()) == 1:
-        return [box]
-    shares = (np.arange(SAMPLES) + 0.5) / SAMPLES
-    easts_m, norths_m = box.west_m + shares * box.width_m, box.south_m + shares * box.height_m
-    return [box.crop(*centre_m, SAMPLE_SIDE_M) for centre_m in product(easts_m, norths_m)]

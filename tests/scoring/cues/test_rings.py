@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from ringmatch import Localizer
+from ringmatch.data.manifest import read_cases
 from ringmatch.data.records import Query
+from ringmatch.data.town.build import TownSettings, build_towns
+from ringmatch.scoring.walls.ranges import seen_ring
+from ringmatch.scoring.walls.sites import kept_layout
 from ringmatch.geo.frames import Box, Grid, turn_deg
-from ringmatch.geo.layout import CELL_M
+from ringmatch.geo.layout import CELL_M, COARSE_CELL_M, PIXEL_M
 from ringmatch.scoring.cues import Poses
 from ringmatch.scoring.cues.rings import RingsCue
 from ringmatch.scoring.scene import open_scene
@@ -62,3 +67,43 @@ def test_it_has_no_say_beyond_the_region(cue, scene):
     assert cue.score(scene, Poses(beyond, HEADINGS_DEG)).isnan().all()
     elsewhere = replace(scene, prior=replace(scene.prior, box=beyond.box), _memory={})
     assert np.isfinite(cue.look_alike(elsewhere))
+
+
+@pytest.fixture(scope="module")
+def wide_query(tmp_path_factory):
+    settings = TownSettings(cases=1, side_m=520, region="map")
+    [case] = read_cases(build_towns(tmp_path_factory.mktemp("wide"), range(31, 32), settings))
+    return case.query.model_copy(update={"near_lat": None, "near_lon": None})
+
+
+def test_a_wide_regions_rings_are_cast_once_however_little_else_is_kept(wide_query, monkeypatch):
+    cast, real = [], field._block
+    monkeypatch.setattr(field, "KEPT_BYTES", 50_000_000)
+    monkeypatch.setattr(
+        field, "_block", lambda grid, layout: cast.append(grid) or real(grid, layout)
+    )
+    localizer = Localizer(verifier="none")
+    for heading_deg in 0.0, 90.0:
+        localizer.search(wide_query.model_copy(update={"heading_deg": heading_deg}))
+    coarse = [grid for grid in cast if grid.cell_m == COARSE_CELL_M]
+    assert len(coarse) == len(set(coarse)) > 16
+    assert len(cast) - len(coarse) < 100
+
+
+def test_a_kept_layout_is_the_one_that_its_site_gives(scene):
+    site, _ = Reader().site(scene, "map")
+    east_m, north_m = site.frame.to_local(scene.frame.lat, scene.frame.lon)
+    rng = np.random.default_rng(0)
+    for offset_m in rng.uniform(-70, 70, (6, 2)):  # each overlaps some that were read before
+        box = Box.about(east_m + offset_m[0], north_m + offset_m[1], rng.uniform(5, 60))
+        grid = Grid.covering(box, PIXEL_M)
+        assert (kept_layout(site, grid) != site.layout(grid)).mean() < 1e-3
+
+
+def test_the_best_quality_reads_the_same_street_from_more_views(scene):
+    plain, thorough = (Reader(thorough=each) for each in (False, True))
+    grid = Grid.covering(Box.about(*scene.extent.centre_m, 40), PIXEL_M)
+    roofs = [reader.site(scene, "aerial")[0].layout(grid)[0].ravel() for reader in (plain, thorough)]
+    walls = [seen_ring(reader.reading(scene, "aerial")).ranges_m for reader in (plain, thorough)]
+    for first, second in roofs, walls:
+        assert 0.9 < np.corrcoef(first, second)[0, 1] < 0.9999

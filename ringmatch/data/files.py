@@ -31,19 +31,26 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(
-    path: Path, binary: bool = False, *, expected: FileVersion | None = None, original: bool = False
+    path: Path,
+    binary: bool = False,
+    *,
+    expected: FileVersion | None = None,
+    original: bool = False,
+    shared: bool = False,
 ) -> Iterator[IO[Any]]:
     """A file that takes the place of `path`, its owner and its attributes, once it is complete.
 
     With `expected`, any other version of the file is left alone. An `original`, such as a user's
-    photo, also keeps its times, and is left alone rather than given another owner.
+    photo, also keeps its times, and is left alone rather than given another owner. A `shared`
+    file is one that several processes may write at once, all with the same content.
     """
     text: dict[str, Any] = (
         {} if binary else {"encoding": "utf-8", "errors": "replace", "newline": ""}
     )
     with writing(path):
         target = path.resolve()  # a link stays a link
-        partial = target.with_name(f".{target.name}.partial")  # a rerun clears what a kill left
+        writer = f".{os.getpid()}" if shared else ""  # otherwise a rerun clears what a kill left
+        partial = target.with_name(f".{target.name}{writer}.partial")
         partial.unlink(missing_ok=True)
         try:
             with partial.open("xb" if binary else "x", **text) as file:

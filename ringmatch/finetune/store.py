@@ -29,7 +29,7 @@ class Stored:
             if "tokens" in tensors:
                 steps = (tensors["tokens"] / TOKEN_STEP).round()
                 tensors["tokens"] = steps.clamp(-127, 127).to(torch.int8)
-            with replacing(path, binary=True) as file:
+            with replacing(path, binary=True, shared=True) as file:
                 file.write(save(tensors))
         return cls(path)
 

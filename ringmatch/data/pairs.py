@@ -8,7 +8,7 @@ files/<hash>.*      images and rings, named by their content and so stored once
 import hashlib
 import io
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -18,7 +18,7 @@ from pydantic import Field, ValidationError
 
 from ringmatch.data.evidence import CandidateEvidence, Evidence
 from ringmatch.data.files import replacing, writing
-from ringmatch.data.records import Record
+from ringmatch.data.records import Against, Record
 from ringmatch.errors import InputError
 from ringmatch.geo.ring import Ring
 
@@ -32,7 +32,7 @@ JPEG_QUALITY = 92
 
 
 class Header(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2  # 2 added rings' doubts and streets, and `against`
     settings: dict[str, Any]
 
 
@@ -61,11 +61,12 @@ class Pair(Record):
     ground_ring: FileName
     region: FileName
     candidates: tuple[PairCandidate, PairCandidate]
+    against: Against | None = None
 
     @property
     def fingerprint(self) -> str:
         """Changes with any of the pair's evidence."""
-        return _digest(self.model_dump_json().encode())
+        return _digest(self.model_dump_json(exclude_none=True).encode())
 
 
 class CasePairs(Record):
@@ -157,7 +158,8 @@ class PairFolder:
         """Keep an image or a ring, and return its name for a Pair."""
         content = io.BytesIO()
         if isinstance(item, Ring):
-            np.save(content, item.ranges_m.astype(np.float32))
+            rows = [each for each in astuple(item) if each is not None]
+            np.save(content, np.array(rows, np.float32))
         else:
             item.convert("RGB").save(content, "JPEG", quality=JPEG_QUALITY, subsampling=0)
         name = _digest(content.getvalue()) + (".npy" if isinstance(item, Ring) else ".jpg")
@@ -173,7 +175,7 @@ class PairFolder:
             return image.convert("RGB")
 
     def _ring(self, name: str) -> Ring:
-        return Ring(np.load(self.path / "files" / name))
+        return Ring(*np.atleast_2d(np.load(self.path / "files" / name)))
 
 
 def split_of(place: str, test_fraction: float) -> Split:

@@ -167,6 +167,10 @@ class Verdict(Record):
         default_factory=list,
         description="For each order shown to a model, the position it chose; None if invalid",
     )
+    orders: list[list[float]] = Field(
+        default_factory=list,
+        description="For each order, the probability that it gave each position, if that is known",
+    )
 
 
 class Fix(Record):

@@ -56,7 +56,7 @@ def median(values: Values, places: Places) -> Estimate:
         counts = draws[clusters].cumsum()
         return ordered[counts.searchsorted([(counts[-1] + 1) // 2, counts[-1] // 2 + 1])].mean()
 
-    return _bootstrap(weighted_median, clusters.max() + 1)
+    return _bootstrap(weighted_median, int(clusters.max()) + 1)
 
 
 def _bootstrap(statistic: Callable[[np.ndarray], float], count: int) -> Estimate:

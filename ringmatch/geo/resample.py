@@ -77,7 +77,7 @@ def _draw(
         return None
     step = min(step, source.width, source.height)
     affine = Affine.scale(1 / step) @ affine
-    corners = np.array(affine @ (PROBES * np.array(size)[:, None]))
+    corners = np.array(affine @ tuple(PROBES * np.array(size)[:, None]))
     # The filters reach this far beyond what they draw.
     margin = 4 * max(1, math.hypot(affine.a, affine.b), math.hypot(affine.d, affine.e))
     start = np.floor(corners.min(axis=1) - margin).astype(int)

@@ -17,6 +17,7 @@ from ringmatch.errors import InputError
 
 Role = Literal["verifier", "sampler"]
 PACKAGED = Path(__file__).parent / "templates"
+PACKAGED_NAMES = {"verifier": ("paper", "pictures", "compact"), "sampler": ("paper", "compact")}
 IMAGE_MARK = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
@@ -42,15 +43,15 @@ class Template:
 
     @classmethod
     def load(cls, role: Role, prompt: str | Path) -> Self:
-        """`prompt` is "paper", "compact" or a file."""
-        packaged = str(prompt) in ("paper", "compact")
+        """`prompt` is the name of a packaged one, or a file."""
+        packaged = str(prompt) in PACKAGED_NAMES[role]
         path = PACKAGED / f"{role}-{prompt}.jinja" if packaged else Path(prompt)
         try:
             return cls(path, path.read_text("utf-8-sig"))
         except (OSError, UnicodeError) as error:
             raise InputError(
                 f"{path}: the prompt cannot be read ({error}). "
-                "Give `paper`, `compact` or a UTF-8 template file."
+                f"Give {', '.join(PACKAGED_NAMES[role])} or a UTF-8 template file."
             ) from error
 
     @property

@@ -3,11 +3,13 @@
 import math
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from ringmatch.data.describe import meaning, position_text, radius_promise, verdict_text
 from ringmatch.data.evidence import PATCH_SIDE_M
 from ringmatch.errors import InputError
 from ringmatch.geo.frames import Box
+from ringmatch.prompts.render import Template
 from ringmatch.report.pages import check_page_path, render_page, write_page
 from ringmatch.report.plots import crop_picture, heat_map
 from ringmatch.search.dense import EMPTY_SCORE
@@ -15,6 +17,7 @@ from ringmatch.search.state import Search
 from ringmatch.search.tree import crop_of
 from ringmatch.verify.evidence import evidence_of
 from ringmatch.verify.ring_plot import radial_scale_m, ring_plot
+from ringmatch.verify.sheets import rotations, verifier_prompts
 
 BRANCHES_SHOWN = 6
 RINGS_SHOWN = 4
@@ -70,5 +73,30 @@ def write_report(search: Search, path: Path, truth_m: tuple[float, float] | None
         levels=levels,
         empty_score=EMPTY_SCORE,
         verdict=verdict_text(fix),
+        orders=_orders(search),
     )
     write_page(path, page)
+
+
+def _orders(search: Search) -> list[dict[str, Any]]:
+    """For each order in which a model met the candidates: its prompt, and what it answered."""
+    judged, verdict = search.judged, search.fix.verdict
+    if not (judged and judged.template and verdict and verdict.probabilities):
+        return []
+    if not Path(judged.template).is_file():  # a chat may outlive it
+        return []
+    count = len(verdict.probabilities)
+    evidence, template = (
+        evidence_of(search, judged.places[:count]),
+        Template.load("verifier", judged.template),
+    )
+    prompts = verifier_prompts(template, evidence, judged.evidence)
+    return [
+        {
+            "parts": prompt.parts,
+            "numbers": [verdict.candidates[index] + 1 for index in order],
+            "choice": verdict.choices[turn],
+            "probabilities": verdict.orders[turn] if verdict.orders else None,
+        }
+        for turn, (order, prompt) in enumerate(zip(rotations(count), prompts, strict=True))
+    ]

@@ -1,5 +1,6 @@
 """The depth rings of one search: the photo's, and that of any place in the region."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol
@@ -21,7 +22,7 @@ from ringmatch.models.rings.files import load_ring_network
 from ringmatch.models.rings.ground import COLUMNS, ROWS
 from ringmatch.parts import PartFailure, users_part
 from ringmatch.scoring.aerial_features import TOKEN_M, token_field
-from ringmatch.scoring.cues.choice import reader_of
+from ringmatch.scoring.cues.choice import photo_head_of, reader_of
 from ringmatch.scoring.depth.ring import depth_ring
 from ringmatch.scoring.images import as_tensor, toned
 from ringmatch.scoring.scene import Scene
@@ -47,7 +48,7 @@ class Rings:
 
     def __init__(self, settings: Settings) -> None:
         source, self._backbone_id = settings.ring_model, settings.backbone
-        self._reader = reader_of(settings)
+        self._reader = replace(reader_of(settings), photo_head=photo_head_of(settings))
         self._own = None if source is None else users_part(source, "ring")
         self._depth_id, self._folder = settings.depth_model, None
         if str(source).startswith("hf:"):
@@ -93,9 +94,7 @@ class Rings:
     def _above(self, scene: Scene, east_m: float, north_m: float) -> Ring:
         aerial = scene.aerial
         if aerial is None:
-            return scene.map_about(Box.about(east_m, north_m, MAX_RANGE_M + 1)).ring(
-                east_m, north_m
-            )
+            return self._mapped(scene, east_m, north_m)
         box = in_sight(aerial, Box.about(east_m, north_m, 0))
         if box is None:
             return Ring(np.full(BEARINGS, np.nan))
@@ -112,6 +111,13 @@ class Rings:
             cameras = field.features.new_tensor([field.grid.to_cells(east_m, north_m)])
             ending = predictor(field.features, field.valid, cameras, TOKEN_M)
         return _ring(expected_ranges_m(ending[0]))
+
+    def _mapped(self, scene: Scene, east_m: float, north_m: float) -> Ring:
+        """A map's walls are exact, so they are not read from its layout as its streets are."""
+        street_map = scene.map_about(Box.about(east_m, north_m, MAX_RANGE_M + 1))
+        site, (site_east_m, site_north_m) = self._reader.site(scene, "map")
+        streets = read_ring(site, site_east_m + east_m, site_north_m + north_m).streets
+        return Ring(street_map.ring(east_m, north_m).ranges_m, np.zeros(BEARINGS), streets)
 
 
 def _read(ring: ArrayLike | Ring | None) -> Ring | None:

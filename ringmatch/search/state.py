@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ringmatch.data.evidence import EvidenceKind
 from ringmatch.data.records import Candidate, Fix, Pose, Record, Verdict
 from ringmatch.scoring.rings import Rings
 from ringmatch.scoring.scene import Scene
@@ -24,6 +25,9 @@ class Judged(Record):
     verdict: Verdict | None
     weight: float
     places: list[Pose]
+    # What a model was shown can be drawn again from these.
+    template: str | None = None
+    evidence: EvidenceKind = "visual+ring"
 
     def is_about(self, places: list[Pose]) -> bool:
         """A search that has moved on, or is repeated with other options, may have other places."""

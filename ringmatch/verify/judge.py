@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from ringmatch.data.settings import MAX_CANDIDATES, Settings
 from ringmatch.search.state import Judged, Search
 from ringmatch.verify.evidence import evidence_of
-from ringmatch.verify.verifiers import NamedVerifier, make_verifier
+from ringmatch.verify.verifiers import LvlmVerifier, NamedVerifier, make_verifier
 
 AMBIGUOUS_NATS = 3.0
-RING_WEIGHT = 2.5
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,11 @@ class Judge:
     def judge(self, search: Search) -> Judged:
         places = search.explored.places
         verdict = self.verifier.verify(evidence_of(search, places[: self.count]))
-        return Judged(verdict=verdict, weight=self.weight, places=places)
+        judged = Judged(verdict=verdict, weight=self.weight, places=places)
+        if isinstance(self.verifier, LvlmVerifier):
+            template = str(self.verifier.template.path.absolute())
+            return judged.model_copy(update={"template": template, "evidence": self.verifier.kind})
+        return judged
 
 
 def make_judge(settings: Settings) -> Judge | None:
@@ -38,10 +41,10 @@ def make_judge(settings: Settings) -> Judge | None:
         return None
     auto = settings.verifier == "auto"
     name = "ring" if auto else settings.verifier
-    weight = RING_WEIGHT if name == "ring" else 1.0
+    verifier = make_verifier(name, settings.evidence, settings.prompt)
     return Judge(
-        make_verifier(name, settings.evidence, settings.prompt),
-        weight if settings.verifier_weight is None else settings.verifier_weight,
+        verifier,
+        verifier.weight if settings.verifier_weight is None else settings.verifier_weight,
         settings.shortlist or (MAX_CANDIDATES if auto else 2),
         AMBIGUOUS_NATS if auto else math.inf,
     )

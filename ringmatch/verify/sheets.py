@@ -1,9 +1,9 @@
-"""What a verifier's prompt may show: the paper's images, and a compact tile for each candidate.
+"""What a verifier's prompt may show: the paper's images, and compact ones for small models.
 
 Templates call these methods with a size in pixels, so only what a prompt uses is drawn.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from string import ascii_uppercase
 
@@ -14,6 +14,7 @@ from ringmatch.geo.ring import Ring
 from ringmatch.prompts.render import Prompt, Template
 from ringmatch.scoring.appearance.overhead import laid_flat
 from ringmatch.verify import agreement
+from ringmatch.verify.comparison import Comparison
 from ringmatch.verify.ring_plot import radial_scale_m, ring_plot
 
 MARK_COLOUR = "#ff1f3d"
@@ -51,6 +52,15 @@ class Sheet:
     evidence: Evidence
     visual: bool
     rings: bool
+    _comparisons: dict[tuple[int, int], Image.Image] = field(default_factory=dict)
+
+    def comparison(self, index: int, side_px: int) -> Image.Image:
+        """Every order gets the very same image, which a local model then encodes once."""
+        if (index, side_px) not in self._comparisons:
+            evidence = self.evidence
+            own = Comparison(evidence.photo, evidence.ground_ring, evidence.candidates[index])
+            self._comparisons[index, side_px] = own.drawn(side_px, self.visual, self.rings)
+        return self._comparisons[index, side_px]
 
     @cached_property
     def grades(self) -> list[dict[str, int]]:
@@ -109,6 +119,9 @@ class CandidateSheet:
         evidence = self._sheet.evidence
         scale_m = radial_scale_m([evidence.ground_ring, *(c.ring for c in evidence.candidates)])
         return ring_plot(self._sheet.ground_ring(self._own), self._own.ring, scale_m, side_px, bare)
+
+    def comparison(self, side_px: int) -> Image.Image:
+        return self._sheet.comparison(self._index, side_px)
 
     def tile(self, side_px: int) -> Image.Image:
         """The flattened photo beside the patch; under them, both unwrapped, and the ring plot."""

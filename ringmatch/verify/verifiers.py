@@ -13,6 +13,7 @@ from ringmatch.data.evidence import Evidence, EvidenceKind
 from ringmatch.data.records import Verdict
 from ringmatch.errors import first_line
 from ringmatch.models.lvlm import Choice, Lvlm, load_lvlm
+from ringmatch.models.lvlm.trust import fitted_weight
 from ringmatch.parts import PartFailure, UsersPart, users_part
 from ringmatch.prompts.render import PromptError, Template
 from ringmatch.verify.sheets import rotations, verifier_prompts
@@ -29,6 +30,7 @@ class RingVerifier:
 
     name = "ring"
     prompt_hash = revision = None
+    weight = 2.5
 
     def verify(self, evidence: Evidence) -> Verdict:
         correlations = [
@@ -59,6 +61,13 @@ class LvlmVerifier:
     def revision(self) -> str:
         return self.model.revision
 
+    @property
+    def weight(self) -> float:
+        """Against the search's scores: as fitted when its adapter was trained, or else 1."""
+        adapter = self.model.adapter
+        fitted = fitted_weight(adapter, self.prompt_hash, self.kind) if adapter else None
+        return 1.0 if fitted is None else fitted
+
     def verify(self, evidence: Evidence) -> Verdict:
         count = len(evidence.candidates)
         try:
@@ -86,11 +95,13 @@ class LvlmVerifier:
         agrees = choices[0].index == scores.argmax()
         reason = choices[0].text if agrees and np.ptp(scores) > 0 else ""
         answer = {"probabilities": softmax(scores).tolist(), "reason": reason or None}
-        return verdict.model_copy(update=answer)
+        by_order = [choice.probabilities for choice in choices if logits]
+        return verdict.model_copy(update=answer | {"orders": by_order})
 
 
 class UsersVerifier:
     prompt_hash = None
+    weight = 1.0
 
     def __init__(self, part: UsersPart) -> None:
         self.name, self.revision, self._part = part.name, part.revision, part
@@ -119,7 +130,7 @@ NamedVerifier = RingVerifier | LvlmVerifier | UsersVerifier
 def make_verifier(
     part: Any, evidence_kind: EvidenceKind = "visual+ring", prompt: str | Path | None = None
 ) -> NamedVerifier:
-    """`part` is ring, lvlm, a MODEL or the user's own; `prompt` is paper, compact or a file."""
+    """`part` is ring, lvlm, a MODEL or the user's own; `prompt` is a packaged one or a file."""
     if own := users_part(part, "verify"):
         return UsersVerifier(own)
     if part == "ring":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from ringmatch.data.describe import describe
 from ringmatch.data.journal import read_journal
 from ringmatch.data.pairs import PairFolder
 from ringmatch.data.rows import Result
-from ringmatch.finetune.lora import training as lora
+from ringmatch.finetune.lora import targets
 from ringmatch.finetune.matcher import paper
 from ringmatch.finetune.rings import training as rings
 from ringmatch.geo.photo import read_photo
@@ -142,7 +143,8 @@ def test_training_resumes_from_its_checkpoint(run, monkeypatch, command):
         monkeypatch.setattr(rings, network, partial(getattr(rings, network), width=2))
     narrow = {"width": 4, "tile_widths": (4, 4), "channels": 2}
     monkeypatch.setattr(paper, "FIRST_SMALL_SIZE", paper.FIRST_SMALL_SIZE.model_copy(update=narrow))
-    monkeypatch.setattr(lora, "LANGUAGE_ATTENTION", r".*text_model\.layers\.29\..*\.v_proj")
+    last_values = re.compile(r".*text_model\.layers\.29\..*\.v_proj")
+    monkeypatch.setattr(targets, "LANGUAGE_ATTENTION", last_values)
     monkeypatch.setattr(torch.optim.AdamW, "step", lambda *_: pytest.fail("it began again"))
     weights = list(Path(command.split()[-1]).glob("*.safetensors"))
     assert weights

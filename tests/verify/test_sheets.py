@@ -10,7 +10,7 @@ from ringmatch.prompts.render import Template
 from ringmatch.verify.sheets import Sheet, verifier_prompts
 from tests.models.lvlm.fakes import town_evidence
 
-LAYOUTS = ["paper", "compact"]
+LAYOUTS = ["paper", "pictures", "compact"]
 
 
 def prompts(layout, evidence, kind="visual+ring"):
@@ -38,6 +38,16 @@ def test_withheld_evidence_does_not_reach_the_prompt(layout):
     other_photo = replace(evidence, photo=other.photo)
     assert prompts(layout, other_ring, "visual") == prompts(layout, evidence, "visual")
     assert prompts(layout, other_photo, "ring") == prompts(layout, evidence, "ring")
+
+
+def test_the_text_of_the_pictures_prompt_tells_nothing_about_the_pair():
+    texts = {
+        tuple(part for part in prompt.parts if isinstance(part, str))
+        for true in (0, 1)
+        for kind in ("visual", "visual+ring")
+        for prompt in prompts("pictures", town_evidence(true=true), kind)
+    }
+    assert len(texts) == 1
 
 
 def test_a_users_prompt_cannot_show_withheld_rings(tmp_path):

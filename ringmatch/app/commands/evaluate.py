@@ -1,4 +1,4 @@
-"""ringmatch eval locate, eval verify, eval compare and build pairs"""
+"""ringmatch eval locate, eval verify, eval paper, eval compare and build pairs"""
 
 import sys
 from pathlib import Path
@@ -71,30 +71,56 @@ def eval_verify(
         list[str] | None, Option(help="lvlm, a MODEL or package.module:name; repeatable.")
     ] = None,
     prompt: Annotated[
-        list[str] | None, Option(help="paper, compact or a template file; repeatable.")
+        list[str] | None, Option(help="paper, pictures, compact or a file; repeatable.")
     ] = None,
     evidence: Annotated[
         list[str] | None, Option(help="visual, ring or visual+ring; repeatable. Default: all.")
     ] = None,
     split: Literal["train", "test"] | None = None,
+    control: Annotated[
+        bool, Option("--control", help="Also with the pictures blanked, and with wrong photos.")
+    ] = False,
     limit: Limit = None,
     out: Out = None,
     as_json: Json = False,
     markdown: Markdown = False,
 ) -> None:
     """Score verifiers on hard pairs, beside chance and ring correlation."""
-    from ringmatch.evals import runs
-    from ringmatch.evals.verify import page as verify_page
-    from ringmatch.evals.verify import run as verify
-    from ringmatch.evals.verify import summary as verify_summary
+    from ringmatch.evals.verify.report import report_on
     from ringmatch.evals.verify.suite import Suite
 
     sweep = {"verifiers": verifier, "prompts": prompt, "evidence": evidence}
-    suite = Suite.of(pairs, **sweep, split=split, limit=limit)
-    run, scores = verify.evaluate(suite, out)
-    summary = verify_summary.summarise(scores)
-    if out:
-        runs.finish(out, scores, summary, verify_page.render(run, scores, summary))
+    suite = Suite.of(pairs, **sweep, split=split, limit=limit, control=control)
+    _show(report_on(suite, out), as_json, markdown)
+
+
+@with_settings
+@with_query
+def eval_paper(
+    data: Annotated[str, Argument(help="A manifest, or a dataset such as vigor-pro:ROOT.")],
+    out: Annotated[Path, Option(help="The folder to fill; a stopped run resumes there.")],
+    side: Annotated[
+        list[int] | None,
+        Option(min=20, metavar="M", help="Of the regions; repeatable. Default: 100, 200 and 400."),
+    ] = None,
+    compare: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL", help="Another verifier for the last table; repeatable."),
+    ] = None,
+    limit: Limit = None,
+    as_json: Json = False,
+    markdown: Markdown = False,
+    *,
+    query: Options,
+    settings: Options,
+) -> None:
+    """Write the RingMatch paper's tables: localization, the ablation and verification."""
+    from ringmatch.data.records import checked
+    from ringmatch.data.settings import Settings
+    from ringmatch.evals.paper import SIDES_M, evaluate_paper
+
+    chosen, overrides = checked(Settings, settings), options.query_fields(query)
+    summary = evaluate_paper(data, chosen, out, compare or (), side or SIDES_M, limit, overrides)
     _show(summary, as_json, markdown)
 
 
@@ -119,6 +145,15 @@ def build_pairs(
     test_fraction: Annotated[
         float, Option(min=0, max=1, help="The share of places in the test split.")
     ] = 0.25,
+    fair: Annotated[
+        bool, Option("--fair", help="Move regions and choose look-alikes so that shortcuts fail.")
+    ] = False,
+    unseen_heads: Annotated[
+        bool,
+        Option(
+            "--unseen-heads", help="First train heads, so each place has one that never saw it."
+        ),
+    ] = False,
     limit: Limit = None,
     *,
     query: Options,
@@ -131,8 +166,15 @@ def build_pairs(
     from ringmatch.evals.verify import hard_pairs
 
     chosen = checked(Settings, settings)
-    cases = Selection.open(data, limit, options.query_fields(query)).cases
-    built = hard_pairs.build_pairs(cases, out, chosen, per_photo, test_fraction)
+    overrides, heads = options.query_fields(query), None
+    if unseen_heads:
+        from ringmatch.finetune.matcher import folds
+
+        sources = Selection.open(data, None, overrides).by_suite().values()
+        heads = folds.unseen_heads([*sources], out / "heads")
+    cases = Selection.open(data, limit, overrides).cases
+    rules = hard_pairs.PairRules(per_photo, test_fraction, fair)
+    built = hard_pairs.build_pairs(cases, out, chosen, rules, heads)
     for row in built.skipped:
         print(f"{row.id}: {row.error}", file=sys.stderr)
     for failure in built.part_failures:
@@ -155,6 +197,7 @@ def _show(summary: "Summary", as_json: bool, markdown: bool) -> None:
 COMMANDS = {
     "eval locate": eval_locate,
     "eval verify": eval_verify,
+    "eval paper": eval_paper,
     "eval compare": eval_compare,
     "build pairs": build_pairs,
 }

@@ -14,7 +14,7 @@ SMOLVLM = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 Out = Annotated[Path, Option(help="The folder to write; a stopped run resumes there.")]
 Base = Annotated[str, Option(help="hf:ID, or a folder that `train` wrote, to go on from it.")]
 PromptName = Annotated[
-    str | None, Option(help="paper, compact or a template file. Default: the model's own.")
+    str | None, Option(help="paper, pictures, compact or a file. Default: the model's own.")
 ]
 Steps = Annotated[int, Option(min=1)]
 BatchSize = Annotated[int, Option(min=1, help="Examples a step, on each device.")]
@@ -32,6 +32,9 @@ def train_verifier(
     batch_size: BatchSize = 4,
     learning_rate: LearningRate = 7e-4,
     rank: Rank = 8,
+    vision_blocks: Annotated[
+        int, Option(min=0, help="Of a new adapter: also tune this many, and the connector.")
+    ] = 4,
     seed: Seed = 0,
 ) -> None:
     """Tune a vision-language model with LoRA to pick the true place of a hard pair."""
@@ -40,7 +43,9 @@ def train_verifier(
     from ringmatch.finetune.lora.training import Recipe
 
     schedule = Schedule(steps=steps, batch_size=batch_size, learning_rate=learning_rate, seed=seed)
-    recipe = Recipe(model=model, prompt=prompt, rank=rank, schedule=schedule)
+    recipe = Recipe(
+        model=model, prompt=prompt, rank=rank, vision_blocks=vision_blocks, schedule=schedule
+    )
     folders = [_pairs(each, out) for each in data]
     _report(lora_verifier.train_verifier(folders, recipe, out), out)
 
@@ -90,14 +95,14 @@ def _pairs(data: str, out: Path) -> "PairFolder":
     from ringmatch.data.cache import content_key
     from ringmatch.data.datasets import open_cases
     from ringmatch.data.pairs import HEADER, PairFolder
-    from ringmatch.evals.verify.hard_pairs import build_pairs
+    from ringmatch.evals.verify.hard_pairs import PairRules, build_pairs
     from ringmatch.models.device import best_device
 
     if Path(data, HEADER).is_file():
         return PairFolder(Path(data))
     folder = out / f"pairs-{content_key(data)[:8]}"
     with Accelerator(cpu=best_device().type == "cpu").main_process_first():
-        built = build_pairs(open_cases(data), folder, test_fraction=0)
+        built = build_pairs(open_cases(data), folder, rules=PairRules(test_fraction=0))
     print(
         f"{data}: {len(built.pairs)} pairs; {len(built.skipped)} cases gave none", file=sys.stderr
     )

@@ -13,7 +13,7 @@ from ringmatch.data.pairs import Pair, PairFolder
 from ringmatch.data.town.build import TownSettings, build_towns
 from ringmatch.errors import InputError
 from ringmatch.evals.tables import Table
-from ringmatch.evals.verify.hard_pairs import build_pairs
+from ringmatch.evals.verify.hard_pairs import PairRules, build_pairs
 from ringmatch.evals.verify.run import evaluate
 from ringmatch.evals.verify.suite import Suite
 from ringmatch.evals.verify.summary import summarise
@@ -52,7 +52,8 @@ class Lab:
         """Pairs from a synthetic town, for a server that was given none."""
         if self.suite is None:
             manifest = build_towns(self.scratch / "town", range(1), GENERATED)
-            build_pairs(open_cases(manifest), out := self.scratch / "generated", per_photo=2)
+            out = self.scratch / "generated"
+            build_pairs(open_cases(manifest), out, rules=PairRules(per_photo=2))
             self.suite = Suite.of([out])
             self.pairs = self._listed()
 

@@ -84,7 +84,7 @@ class CityRegions:
             for tile, (x, y) in zip(tiles, paste_px.tolist(), strict=True)
         ]
         aerial = mosaic(placed, TILE_PX, tuple(paste_px[-1] + TILE_PX))
-        panorama = self.examples[index] // 4
+        panorama = int(self.examples[index]) // 4
         return vigor.case_of(root, self.labels, panorama, case_id, aerial, *self.camera_px[index])
 
     def _paste_px(self, corners: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from ringmatch.geo.frames import Grid
 from ringmatch.progress import track
 from ringmatch.scoring.cues import LAST_LEVEL, NamedCue, Poses
 from ringmatch.scoring.cues.choice import make_cues
+from ringmatch.scoring.cues.rings import RingsCue
 from ringmatch.scoring.scene import open_scene
 from ringmatch.scoring.scorer import STAGES
 from ringmatch.scoring.volume import PoseVolume
@@ -33,7 +34,8 @@ def with_truth(name: str, found: Examples) -> list[Example]:
 
 
 def score_matcher(folder: Path, examples: list[Example]) -> dict[str, float]:
-    [cue] = (each for each in make_cues(Settings(cues=(folder,))) if each.name == "matcher")
+    cues = {cue.name: cue for cue in make_cues(Settings(cues=(folder,)))}
+    cue = cues.get("matcher") or cues[RingsCue.NAMES[examples[0].region.against]]
     gps = summarise([_score(each, _gps(each)) for each in examples]).figures
     scores = [_score(each, _best_pose(cue, each)) for each in track(examples, "Scoring")]
     found = summarise(scores).figures

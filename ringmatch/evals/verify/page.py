@@ -19,7 +19,9 @@ PLOT_PX = 256
 
 
 def render(run: Run, scores: Sequence[PairScore], summary: Summary) -> str:
-    shown = [s for s in scores if s.row.revision] or [s for s in scores if s.row == RING_ROW]
+    shown = [s for s in scores if s.row.revision and not s.row.control] or [
+        s for s in scores if s.row == RING_ROW
+    ]
     misses = [
         sorted((score for score in own if score.credit < 1), key=_belief_in_truth)
         for own in by_row(shown).values()

@@ -8,22 +8,23 @@ from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
-import numpy as np
-
 from ringmatch.data.cache import content_key
 from ringmatch.data.evidence import Evidence, EvidenceKind
 from ringmatch.data.journal import Journal
 from ringmatch.data.pairs import Origin, Pair, PairFolder
-from ringmatch.data.records import Record, Verdict
+from ringmatch.data.records import Against, Record, Verdict
 from ringmatch.errors import InputError
 from ringmatch.evals import runs
 from ringmatch.evals.provenance import described
+from ringmatch.evals.verify.controls import BLANK, OTHER_PHOTO, blanked, with_other_photos
+from ringmatch.evals.verify.shortcuts import SHORTCUTS
 from ringmatch.evals.verify.suite import Suite
 from ringmatch.parts import users_part
 from ringmatch.progress import track
 from ringmatch.verify.verifiers import make_verifier
 
 Judge = Callable[[Pair, Evidence], Verdict]
+SEARCH_SCORE = "higher search score"
 
 
 class Row(Record):
@@ -32,10 +33,11 @@ class Row(Record):
     prompt: str | None = None
     prompt_hash: str | None = None
     revision: str | None = None
+    control: str | None = None
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, [self.verifier, self.prompt, self.evidence]))
+        return ", ".join(filter(None, [self.verifier, self.prompt, self.evidence, self.control]))
 
 
 class Answer(Record):
@@ -55,6 +57,7 @@ class PairScore(Answer):
     origin: Origin
     answer: int
     fingerprint: str
+    against: Against | None = None
 
     @property
     def credit(self) -> float:
@@ -83,54 +86,46 @@ def _search_scores(pair: Pair, _: Evidence) -> list[float]:
     return [candidate.score for candidate in pair.candidates]
 
 
-def _centrality(_: Pair, evidence: Evidence) -> list[float]:
-    centre_px = np.divide(evidence.region.size, 2)
-    return [-math.dist(candidate.mark_px, centre_px) for candidate in evidence.candidates]
-
-
-def _imaged_share(_: Pair, evidence: Evidence) -> list[float]:
-    brightness = (np.asarray(candidate.patch.convert("L")) for candidate in evidence.candidates)
-    return [round((each > 4).mean(), 2) for each in brightness]
-
-
-CENTRE = "nearer the centre"
-SHORTCUTS = {
-    "higher search score": _search_scores,
-    CENTRE: _centrality,
-    "less blank patch": _imaged_share,
-}
+def _shortcut(name: str) -> Judge:
+    return _preferring(name, lambda _, evidence: SHORTCUTS[name](evidence))
 
 
 def _passes(suite: Suite) -> Iterator[dict[Row, Judge]]:
     """The baselines share one pass over the pairs. Models take turns, so only one is in memory."""
-    baselines = {
-        Row(verifier=name, evidence="visual"): _preferring(name, liking)
-        for name, liking in {"random": _coin, **SHORTCUTS}.items()
+    rules = {
+        "random": _preferring("random", _coin),
+        SEARCH_SCORE: _preferring(SEARCH_SCORE, _search_scores),
+        **{name: _shortcut(name) for name in SHORTCUTS},
     }
+    baselines = {Row(verifier=name, evidence="visual"): rule for name, rule in rules.items()}
     yield baselines | _verifier_row("ring", None, "ring")
     named = [name for name in suite.verifiers if name not in ("ring", "random")]
     prompts: Sequence[str | None] = suite.prompts or [None]
     for name in dict.fromkeys(named):
         if users_part(name, "verify"):  # it has no prompt, and is given all the evidence
-            yield _verifier_row(name, None, "visual+ring")
+            yield _verifier_row(name, None, "visual+ring", suite.control)
             continue
         for prompt, kind in dict.fromkeys(product(prompts, suite.evidence)):
-            yield _verifier_row(name, prompt, kind)
+            yield _verifier_row(name, prompt, kind, suite.control and kind == suite.evidence[-1])
 
 
-def _verifier_row(name: str, prompt: str | None, kind: EvidenceKind) -> dict[Row, Judge]:
+def _verifier_row(
+    name: str, prompt: str | None, kind: EvidenceKind, control: bool = False
+) -> dict[Row, Judge]:
     verifier = make_verifier(name, kind, prompt)
     identity = {"prompt_hash": verifier.prompt_hash, "revision": verifier.revision}
     row = Row(verifier=name, evidence=kind, prompt=prompt, **identity)
-    return {row: lambda _, evidence: verifier.verify(evidence)}
+    rows = [row.model_copy(update={"control": each}) for each in (BLANK, OTHER_PHOTO) if control]
+    return dict.fromkeys([row, *rows], lambda _, evidence: verifier.verify(evidence))
 
 
 def evaluate(suite: Suite, out: Path | None = None) -> tuple[runs.Run, list[PairScore]]:
-    chosen = []
+    chosen, swapped = [], dict[str, Pair]()
     for name, path in zip(runs.short_names(suite.pairs), suite.pairs, strict=True):
         folder = PairFolder(Path(path))
         pairs = folder.pairs(suite.split)
         chosen += [(name, folder, pairs[at]) for at in runs.sample_indices(len(pairs), suite.limit)]
+        swapped |= with_other_photos(pairs) if suite.control else {}
     models = {
         row.label: described(row.revision, row.prompt_hash)
         for judges in _passes(suite)
@@ -141,22 +136,39 @@ def evaluate(suite: Suite, out: Path | None = None) -> tuple[runs.Run, list[Pair
     scores = []
     with runs.journal_of(run, out, Answer) as journal:
         for judges in _passes(suite):
-            for name, folder, pair in track(chosen, [*judges][-1].label):
-                load = cache(partial(folder.evidence, pair))
+            for name, folder, pair in track(chosen, [*judges][-1].verifier):
+                loaders = _loaders(folder, pair, swapped)
                 facts = {
                     "folder": str(folder.path),
                     "group": f"{name} ({'synthetic' if pair.synthetic else 'real'})",
                     "fingerprint": pair.fingerprint,
-                } | pair.model_dump(include={"place", "origin", "answer"})
-                answers = (_answer(*each, pair, load, journal) for each in judges.items())
+                } | pair.model_dump(include={"place", "origin", "answer", "against"})
+                answers = (
+                    _answer(row, judge, pair, loaders[row.control], journal)
+                    for row, judge in judges.items()
+                )
                 scores += [PairScore(**dict(answer), **facts) for answer in answers]
     return run, scores
+
+
+def _loaders(
+    folder: PairFolder, pair: Pair, swapped: dict[str, Pair]
+) -> dict[str | None, Callable[[], Evidence]]:
+    """By control. A pair whose answers are all in the journal is never read."""
+    load = cache(partial(folder.evidence, pair))
+    return {
+        None: load,
+        BLANK: lambda: blanked(load()),
+        OTHER_PHOTO: lambda: folder.evidence(swapped[pair.fingerprint]),
+    }
 
 
 def _answer(
     row: Row, judge: Judge, pair: Pair, load: Callable[[], Evidence], journal: Journal[Answer]
 ) -> Answer:
-    key = content_key(row.model_dump_json(), pair.fingerprint)
+    key = content_key(
+        row.model_dump_json(exclude={"control"}), *filter(None, [row.control]), pair.fingerprint
+    )
     if key in journal.fixed:
         return journal.read(journal.fixed[key])
     try:

@@ -11,8 +11,9 @@ from ringmatch.data.evidence import EvidenceKind
 from ringmatch.data.pairs import Split
 from ringmatch.data.records import Record
 from ringmatch.errors import InputError
+from ringmatch.prompts.render import PACKAGED_NAMES
 
-BUILT_IN = ("ring", "lvlm", "paper", "compact")
+BUILT_IN = ("ring", "lvlm", *PACKAGED_NAMES["verifier"])
 
 
 class Suite(Record):
@@ -23,6 +24,7 @@ class Suite(Record):
     verifiers: list[str] = Field([], description="Each is lvlm, a MODEL or package.module:name")
     prompts: list[str] = Field([], description="With none, each verifier uses its own")
     evidence: list[EvidenceKind] = Field(list(get_args(EvidenceKind)), min_length=1)
+    control: bool = Field(False, description="Also with pictures blanked, and with wrong photos")
 
     @classmethod
     def of(cls, paths: Sequence[Path], **options: Any) -> Self:

@@ -9,10 +9,12 @@ from ringmatch.evals import stats
 from ringmatch.evals.runs import Summary
 from ringmatch.evals.stats import Estimate
 from ringmatch.evals.tables import UNDEFINED, Table, number, percent, worth_showing
-from ringmatch.evals.verify.run import CENTRE, SHORTCUTS, PairScore, Row
+from ringmatch.evals.verify.run import SEARCH_SCORE, PairScore, Row
+from ringmatch.evals.verify.shortcuts import CENTRE, SHORTCUTS
 
 RING_ROW = Row(verifier="ring", evidence="ring")
 CENTRE_ROW = Row(verifier=CENTRE, evidence="visual")
+REGIONS = {"map": "Maps", "aerial": "Aerial images"}
 
 
 def by_row(scores: Sequence[PairScore]) -> dict[tuple[str, Row], list[PairScore]]:
@@ -38,22 +40,26 @@ def summarise(scores: Sequence[PairScore]) -> Summary:
         centred = zip(own, groups[group, CENTRE_ROW], strict=True)
         outer = [score for score, centre in centred if centre.credit == 0]
         figures |= {"outer_count": len(outer), "outer_accuracy": accuracy(outer)}
+        for kind in REGIONS:
+            among = [score for score in own if score.against == kind]
+            figures |= {f"{kind}_count": len(among), f"{kind}_accuracy": accuracy(among)}
         same_model = {
             other.evidence: theirs
             for (their_group, other), theirs in groups.items()
             if (their_group, other.verifier, other.prompt) == (group, row.verifier, row.prompt)
+            and not (other.control or row.control)
         }
         paired = row.evidence == "visual+ring" and "visual" in same_model
         figures["gain_from_rings"] = gain(same_model["visual"], own) if paired else Estimate()
         lead = gain(groups[group, RING_ROW], own) if row.revision else Estimate()
         rows.append(figures | {"gain_over_ring_correlation": lead})
-    shortcuts = [row for row in rows if row["verifier"] in SHORTCUTS]
-    rows = [row for row in rows if row not in shortcuts]
+    rules = [row for row in rows if row["verifier"] in (SEARCH_SCORE, *SHORTCUTS)]
     figures = {
-        "rows": [*map(stats.flattened, rows)],
-        "shortcuts": [*map(stats.flattened, shortcuts)],
+        "rows": [stats.flattened(row) for row in rows if row not in rules],
+        "shortcuts": [*map(stats.flattened, rules)],
     }
-    return Summary(figures, _tables(rows, shortcuts))
+    shortcuts = [row for row in rules if row["verifier"] != SEARCH_SCORE]
+    return Summary(figures, _tables([row for row in rows if row not in shortcuts], shortcuts))
 
 
 def _figures(scores: Sequence[PairScore]) -> dict[str, Any]:
@@ -94,6 +100,7 @@ def _tables(rows: list[dict[str, Any]], shortcuts: list[dict[str, Any]]) -> list
             _names(row)
             | {
                 "Accuracy": percent(row["accuracy"]),
+                **_by_region(row),
                 top_two: percent(row["top_two_accuracy"].value),
                 outer: percent(row["outer_accuracy"].value),
                 "Gain from rings": percent(row["gain_from_rings"], "+.1f"),
@@ -135,9 +142,20 @@ def _tables(rows: list[dict[str, Any]], shortcuts: list[dict[str, Any]]) -> list
     return worth_showing(*tables)
 
 
+def _by_region(row: dict[str, Any]) -> dict[str, str]:
+    """Only where the pairs are of both kinds."""
+    if not all(row[f"{kind}_count"] for kind in REGIONS):
+        return {}
+    return {
+        f"{title} ({row[f'{kind}_count']})": percent(row[f"{kind}_accuracy"])
+        for kind, title in REGIONS.items()
+    }
+
+
 def _names(row: dict[str, Any]) -> dict[str, str]:
+    blind = row["verifier"] in ("random", SEARCH_SCORE)
     return {
         "Verifier": row["verifier"],
         "Prompt": row["prompt"] or row["prompt_hash"] or UNDEFINED,
-        "Evidence": UNDEFINED if row["verifier"] == "random" else row["evidence"],
+        "Evidence": UNDEFINED if blind else row["control"] or row["evidence"],
     }

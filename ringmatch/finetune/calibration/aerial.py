@@ -73,7 +73,7 @@ def fit_aerial(examples: list[Labelled], reader: Reader) -> tuple[Calibration, T
         share = _moments(example, region) / photos[example.place]
         moments[example.place] = moments.get(example.place, 0) + share
     total = torch.stack(list(moments.values())).sum(0)
-    cue, trials = RingsCue("aerial", reader, None), []
+    cue, trials = RingsCue("aerial", reader, None), list[Trial]()
     for index, example in enumerate(track(examples, "Scoring images")):
         blind = replace(draft, translation=_translation(total - moments[example.place]))
         matcher = AerialMatcher(example.photo, regions[index], blind)

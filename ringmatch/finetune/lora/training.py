@@ -1,8 +1,8 @@
-"""LoRA on a vision-language model's language half. The output folder works as a MODEL."""
+"""LoRA on a vision-language model. The output folder works as a MODEL."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -12,21 +12,25 @@ from torch import Tensor
 from ringmatch.data.cache import content_key
 from ringmatch.data.records import Record
 from ringmatch.errors import InputError
-from ringmatch.finetune.loop import Example, History, Schedule, train
+from ringmatch.finetune.loop import CHECKPOINT, Example, History, Schedule, train
+from ringmatch.finetune.lora.targets import target_layers, trains_vision
 from ringmatch.models.device import best_device
 from ringmatch.models.lvlm.local import LocalLvlm
 from ringmatch.models.lvlm.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from ringmatch.prompts.render import Role, Template
 
-LANGUAGE_ATTENTION = r".*(text|language)_model\..*\.[qkvo]_proj"
+RECIPE_FILE = "recipe.json"
+LARGE_PARAMETERS = 1e9
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_EXAMPLES = 96
 
 
 class Recipe(Record):
+    format_version: Literal[1] = 1
     model: str = Field(description="A base model, or an adapter to go on from")
     prompt: str | None = None
     rank: int = Field(8, gt=0)
+    vision_blocks: int = Field(0, ge=0, description="How many of the last ones are tuned too")
     schedule: Schedule
 
 
@@ -44,13 +48,14 @@ class Tuning:
         network = self.lvlm.source.load_network(trainable=True)
         if self.lvlm.source.adapter is None:
             torch.manual_seed(recipe.schedule.seed)
-            config = LoraConfig(
-                r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=LANGUAGE_ATTENTION
-            )
+            layers = target_layers(network, recipe.vision_blocks)
+            config = LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=layers)
             network = get_peft_model(network, config)
-        if best_device().type == "cuda":  # a card runs out of memory before it runs out of time
+        # With a large model, a card runs out of memory before it runs out of time.
+        if best_device().type == "cuda" and network.num_parameters() > LARGE_PARAMETERS:
             network.gradient_checkpointing_enable({"use_reentrant": False})
         self.lvlm.network = network
+        self.lvlm.encoder.trains_vision = trains_vision(network)
 
     def fit(
         self,
@@ -59,16 +64,24 @@ class Tuning:
         validate: Callable[[], dict[str, float]] | None,
         data_ids: Iterable[str],
         out: Path,
+        finish: Callable[[], None] | None = None,
     ) -> History:
+        """`finish` may add files, before the folder is marked whole."""
         from accelerate import Accelerator
 
         if (out / ADAPTER_CONFIG).exists() and not (out / "history.json").exists():
             raise InputError(f"{out}: it already holds an adapter. Choose another --out.")
         made_of = [self.role, self.lvlm.revision, self.template.hash, str(self.recipe.rank)]
+        made_of += [f"{self.recipe.vision_blocks} vision blocks"] * bool(self.recipe.vision_blocks)
         identity = content_key(*made_of, *data_ids)
         network, schedule = self.lvlm.network, self.recipe.schedule
+        if not (out / CHECKPOINT).exists():
+            out.mkdir(parents=True, exist_ok=True)
+            (out / RECIPE_FILE).write_text(self.recipe.model_dump_json(indent=1))
         history = train(network, batch_loss, examples, schedule, out, validate, identity)
         if Accelerator().is_main_process:
+            if finish:
+                finish()
             self._save(network, out)
         return history
 
@@ -84,11 +97,17 @@ class Tuning:
         network.peft_config["default"].save_pretrained(out)
 
 
-def hold_out(places: Sequence[str]) -> tuple[list[int], list[int]]:
+def began_in_first_release(out: Path) -> bool:
+    return (out / CHECKPOINT).exists() and not (out / RECIPE_FILE).exists()
+
+
+def hold_out(
+    places: Sequence[str], most: int = MAX_VALIDATION_EXAMPLES
+) -> tuple[list[int], list[int]]:
     """Indices to train and to validate on, with no place on both sides."""
     shuffled = sorted(set(places), key=content_key)
     held = set(shuffled[: max(1, round(VALIDATION_SHARE * len(shuffled)))])
     held = held if len(shuffled) > 1 else set()
     validation = [index for index, place in enumerate(places) if place in held]
-    stride = len(validation) // MAX_VALIDATION_EXAMPLES + 1
+    stride = len(validation) // most + 1
     return [index for index, place in enumerate(places) if place not in held], validation[::stride]

@@ -104,9 +104,11 @@ def train_head(
     schedule: Schedule,
     out: Path,
     from_scratch: bool = False,
+    features: Path | None = None,
 ) -> History:
-    backbone = load_backbone(None)
-    lessons = _lessons([own for own, _ in items], gps_radius_m, backbone, out / "features")
+    """Runs that name one folder of `features` share their encoded photos."""
+    backbone, features = load_backbone(None), features or out / "features"
+    lessons = _lessons([own for own, _ in items], gps_radius_m, backbone, features)
     tiles = defaultdict(list)
     for lesson in lessons.values():
         tiles[lesson.example.collection].append(lesson.tile)
@@ -133,7 +135,8 @@ def train_head(
                 total = total + _ring_loss(reading, volume, own, lesson.example, gps_radius_m)
         return total / len(examples) + recipe_loss(recipe, gps_radius_m, examples, volumes)
 
-    card = HeadCard(against=items[0][0].region.against, recipe=recipe)
+    kinds = {own.region.against for own, _ in items}
+    card = HeadCard(against=kinds.pop() if len(kinds) == 1 else "both", recipe=recipe)
     run = card.model_dump_json(), str(gps_radius_m), str(from_scratch)
     identity = content_key(*run, *(own.label for own, _ in items))
     schedule = batched(schedule, recipe)

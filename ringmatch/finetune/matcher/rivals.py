@@ -35,6 +35,6 @@ def _pool(tiles: list[Tile], look: Look, rng: np.random.Generator) -> tuple[Tens
         places = tile.places(look, rng)
         weights = places.standing.cpu().double().numpy()
         cells = rng.choice(len(weights), math.ceil(POOL / len(tiles)), p=weights / weights.sum())
-        spectra.append(places.spectra[:, :, cells].permute(2, 0, 1))
+        spectra.append(places.spectra[:, :, torch.from_numpy(cells)].permute(2, 0, 1))
         places_m.append(np.stack(tile.grid.centres_m(), -1).reshape(-1, 2)[cells])
     return torch.cat(spectra), np.concatenate(places_m)

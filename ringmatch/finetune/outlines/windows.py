@@ -75,7 +75,7 @@ def _cut(sheet: Sheet, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor
     part = np.s_[top : top + 2 * SIDE_PX, left : left + 2 * SIDE_PX]
     turn, scale, hand = rng.uniform(0, math.tau), math.exp(rng.normal(0, 0.12)), rng.choice([-1, 1])
     axis = (torch.arange(SIDE_PX) + 0.5 - SIDE_PX / 2) * scale
-    down, across = torch.meshgrid(axis, hand * axis, indexing="ij")
+    down, across = torch.meshgrid(axis, axis * int(hand), indexing="ij")
     rows, columns = sheet.valid[part].shape
     x = (centre[1] - left + across * math.cos(turn) - down * math.sin(turn)) / columns
     y = (centre[0] - top + across * math.sin(turn) + down * math.cos(turn)) / rows

@@ -28,6 +28,7 @@ class Choice(Reply):
 
 class Lvlm(Protocol):
     name: str
+    adapter: Path | None  # its folder
 
     @property
     def revision(self) -> str:

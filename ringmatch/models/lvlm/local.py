@@ -15,6 +15,7 @@ from ringmatch.models.lvlm.source import Source
 from ringmatch.prompts.render import Prompt, Role
 
 CHOICE_LEAD = "Answer:"  # begins the reply, so that a letter comes next
+SMALL_MODELS_PROMPTS = {"verifier": "pictures", "sampler": "compact"}
 MAX_SAMPLE_TOKENS = 24
 MIN_LETTER_MASS = 0.05  # below it the model is about to say something else
 
@@ -23,6 +24,7 @@ class LocalLvlm:
     def __init__(self, name: str) -> None:
         self.name = name
         self.source = Source.named(name)
+        self.adapter = self.source.adapter
         self._lock = threading.Lock()  # processors and some networks keep state between calls
 
     @cached_property
@@ -39,13 +41,14 @@ class LocalLvlm:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.processor, self.network, self.source.base_revision())
+        return Encoder(self.processor, self.network, self.revision)
 
     def default_prompt(self, role: Role) -> str | Path:
         """The one it was trained with, or else the one that suits its size."""
         if self.source.adapter and (own := self.source.adapter / f"{role}.jinja").is_file():
             return own
-        return "compact" if self.source.load_config().model_type in TILED_FAMILIES else "paper"
+        small = self.source.load_config().model_type in TILED_FAMILIES
+        return SMALL_MODELS_PROMPTS[role] if small else "paper"
 
     @torch.no_grad()
     def choose(self, prompts: Sequence[Prompt], letters: str) -> list[Choice]:

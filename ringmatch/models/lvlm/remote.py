@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from ringmatch.data.cache import content_key, read_entry, write_entry
 from ringmatch.errors import ModelFailure
@@ -22,6 +23,7 @@ CUT_OFF = "the answer was cut off (RINGMATCH_API_MAX_TOKENS)"
 class RemoteLvlm:
     def __init__(self, name: str) -> None:
         self.name = name
+        self.adapter: Path | None = None
         self.api = ChatApi(name.removeprefix("openai:"))
 
     @property

@@ -26,7 +26,7 @@ class HeadCard(Record):
     """Of a photo head."""
 
     format_version: Literal[2] = 2
-    against: Against
+    against: Against | Literal["both"]
     recipe: str
 
 

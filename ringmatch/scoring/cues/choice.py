@@ -38,7 +38,7 @@ def make_cues(settings: Settings) -> dict[NamedCue, float]:
         name = name_of(part)
         if name in cues and not isinstance(part, str | Path):
             raise InputError(f"{name}: two cues have this name; give each its own")
-        if name in cues or name in (str(probe), str(reader.aerial_head)):
+        if name in cues or name in map(str, (probe, reader.aerial_head, reader.photo_head)):
             continue
         cues[name] = cue = _cue(part, reader, settings)
         if isinstance(cue, AdaptedRingsCue):  # it knows all that the shipped head does
@@ -50,8 +50,15 @@ def make_cues(settings: Settings) -> dict[NamedCue, float]:
 
 
 def reader_of(settings: Settings) -> Reader:
-    aerial_head = _folder_with(AERIAL_HEAD_FILE, settings)
-    return Reader(None, aerial_head, settings.backbone, thorough=settings.quality == "best")
+    """A photo head that learned from maps and images alike replaces the shipped one throughout."""
+    photo_head, aerial_head = photo_head_of(settings), _folder_with(AERIAL_HEAD_FILE, settings)
+    general = photo_head if photo_head and read_card(photo_head).against == "both" else None
+    return Reader(general, aerial_head, settings.backbone, thorough=settings.quality == "best")
+
+
+def photo_head_of(settings: Settings) -> Path | None:
+    folders = filter(None, map(matcher_folder, (*settings.cues, settings.sampler)))
+    return next((folder for folder in folders if isinstance(read_card(folder), HeadCard)), None)
 
 
 def _folder_with(file_name: str, settings: Settings) -> Path | None:
@@ -70,6 +77,8 @@ def _cue(part: Any, reader: Reader, settings: Settings) -> NamedCue:
         )
     card = read_card(folder)
     if isinstance(card, HeadCard):
+        if card.against == "both":
+            raise InputError(f"{part}: an earlier cue is a matcher too; give only one")
         own_reader = replace(reader, photo_head=folder)
         return AdaptedRingsCue(card.against, own_reader, settings.calibration)
     return TrainedCue(folder, settings.backbone)

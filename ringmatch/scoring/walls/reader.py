@@ -43,7 +43,7 @@ class Reader:
                     f"{folder}: holds no head; give a folder written by `train outlines`, or by "
                     "`train matcher` at its default size"
                 )
-        return cls(backbone_id=backbone_id, **found)
+        return cls(found.get("photo_head"), found.get("aerial_head"), backbone_id)
 
     @property
     def head(self) -> PhotoHead:

@@ -9,7 +9,9 @@ from ringmatch.data.datasets import open_cases
 from ringmatch.data.pairs import PairFolder, split_of
 from ringmatch.errors import InputError
 from ringmatch.evals.verify import hard_pairs
-from ringmatch.evals.verify.hard_pairs import build_pairs
+from ringmatch.evals.verify.hard_pairs import PairRules, build_pairs
+
+ONE = PairRules(per_photo=1)
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +63,20 @@ def test_a_missed_truth_is_added_as_a_nearby_peak(town, tmp_path, monkeypatch):
         return [p for p in peaks(search, count) if math.dist((p.east_m, p.north_m), truth_m) > 5]
 
     monkeypatch.setattr(hard_pairs, "_peaks", missing_the_truth)
-    [pair] = build_pairs([case], tmp_path, per_photo=1).pairs
+    [pair] = build_pairs([case], tmp_path, rules=ONE).pairs
     assert pair.origin == "truth_added" and 0 < pair.candidates[pair.answer].error_m <= 3
+
+
+def test_fair_pairs_come_from_regions_that_are_not_centred_on_the_truth(town, tmp_path):
+    case = open_cases(town)[0]
+    centre = {"near_lat": case.truth.lat, "near_lon": case.truth.lon, "search_radius_m": 30}
+    centred = case.model_copy(update={"query": case.query.model_copy(update=centre)})
+    [pair] = build_pairs([centred], tmp_path, rules=PairRules(per_photo=1, fair=True)).pairs
+    evidence = PairFolder(tmp_path).evidence(pair)
+    true = evidence.candidates[pair.answer]
+    assert math.dist(true.mark_px, np.divide(evidence.region.size, 2)) > evidence.region.width / 10
+    assert pair.against == "aerial" and true.ring.street_arms >= 1
+    assert np.nanmin(evidence.ground_ring.doubts) > 0
 
 
 def test_places_are_split_by_name_in_the_asked_share():
@@ -84,15 +98,15 @@ def test_cases_without_a_truth_are_refused(town, tmp_path):
 def test_a_corrected_label_replaces_its_pairs(town, tmp_path, has_digests):
     case, other = open_cases(town)[:2]
     namesake = other.model_copy(update={"id": case.id})  # as in another manifest
-    build_pairs([case.model_copy(update={"truth": other.truth}), namesake], tmp_path, per_photo=1)
+    build_pairs([case.model_copy(update={"truth": other.truth}), namesake], tmp_path, rules=ONE)
     for path in [] if has_digests else tmp_path.glob("cases/*.json"):
         path.write_text(json.dumps({"pairs": json.loads(path.read_text())["pairs"]}))
     wrong = PairFolder(tmp_path).pairs()
-    corrected = build_pairs([case], tmp_path, per_photo=1).pairs
+    corrected = build_pairs([case], tmp_path, rules=ONE).pairs
     assert len(wrong) == len(corrected) == 2 and len({*wrong} & {*corrected}) == 1
-    moved = build_pairs([case.model_copy(update={"place": "next door"})], tmp_path, per_photo=1)
+    moved = build_pairs([case.model_copy(update={"place": "next door"})], tmp_path, rules=ONE)
     assert sorted(pair.place for pair in moved.pairs) == ["next door", case.place]
     unlabelled = case.model_copy(update={"truth": type(case.truth)()})
-    assert [pair.place for pair in build_pairs([unlabelled], tmp_path, per_photo=1).pairs] == [
+    assert [pair.place for pair in build_pairs([unlabelled], tmp_path, rules=ONE).pairs] == [
         case.place
     ]

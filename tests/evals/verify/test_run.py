@@ -8,6 +8,7 @@ from ringmatch.data.pairs import Pair, PairCandidate, PairFolder
 from ringmatch.data.records import Verdict
 from ringmatch.errors import InputError
 from ringmatch.evals.verify import run as verify
+from ringmatch.evals.verify.controls import with_other_photos
 from ringmatch.geo.ring import Ring
 from ringmatch.verify.verifiers import make_verifier
 from tests.models.lvlm.server import fails, says, scripted_server
@@ -98,7 +99,7 @@ def test_chance_and_ring_correlation_are_always_scored(run, pairs):
     assert (ring["outer_count"], ring["outer_accuracy"]) == (12, 0.75)
     low, high = ring["intervals"]["accuracy"]
     assert low < 0.75 < high
-    assert [row["accuracy"] for row in summary["shortcuts"]] == [1, 0, 0.5]
+    assert [row["accuracy"] for row in summary["shortcuts"]] == [1, 0, 0.5, 0.5]
     assert run("eval", "verify", pairs, "--split", "test", "--json")["rows"][0]["count"] == 4
 
 
@@ -109,6 +110,22 @@ def test_bias_invalid_answers_and_the_gain_from_rings(run, pairs, scripted):
     assert (both["accuracy"], both["one_order_accuracy"], both["chose_first"]) == (1, 1, 0.5)
     assert (both["gain_from_rings"], both["gain_over_ring_correlation"]) == (0.5, 0.25)
     assert (mute["accuracy"], mute["count"], mute["outcomes"]) == (0, 12, {"refused": 12})
+
+
+def test_the_controls_take_away_the_pictures_or_the_right_photo(run, pairs, monkeypatch):
+    class RingReader:
+        def __init__(self, name, *_):
+            self.verify, self.prompt_hash = make_verifier("ring").verify, None
+            self.revision = None if name == "ring" else "r1"
+
+    monkeypatch.setattr(verify, "make_verifier", RingReader)
+    words = ["--verifier", "m", "--evidence", "ring", "--control", "--json"]
+    rows = {row["control"]: row for row in run("eval", "verify", pairs, *words)["rows"][2:]}
+    assert (rows[None]["accuracy"], rows["pictures blanked"]["accuracy"]) == (0.75, 0.5)
+    assert rows["another place's photo"]["accuracy"] != 0.75
+    own = PairFolder(pairs).pairs()
+    places = {pair.photo: pair.place for pair in own}
+    assert all(places[pair.photo] != pair.place for pair in with_other_photos(own).values())
 
 
 def test_an_api_model_is_asked_in_both_orders(run, pairs, monkeypatch):

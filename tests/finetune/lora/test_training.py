@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from ringmatch import Localizer
@@ -14,6 +15,7 @@ from ringmatch.errors import InputError
 from ringmatch.finetune.loop import Schedule
 from ringmatch.finetune.lora import sampler as lora_sampler
 from ringmatch.finetune.lora.training import Recipe, hold_out
+from ringmatch.finetune.lora.verifier import verdict_weight
 from ringmatch.models.lvlm import load_lvlm
 from ringmatch.prompts.render import Template
 from ringmatch.scoring.scene import open_scene
@@ -78,6 +80,31 @@ def test_a_verifier_starts_from_the_sampler_and_learns_its_pairs(sampler, tmp_pa
         for pair in folder.pairs():
             verdict = verifier.verify(folder.evidence(pair))
             assert verdict.choices == [pair.answer, 1 - pair.answer]
+
+
+def test_a_verifier_tunes_its_vision_and_never_meets_the_untuned_features(qwen, tmp_path):
+    folder, out = save_pairs(tmp_path / "pairs"), tmp_path / "verifier"
+    (prompt := tmp_path / "p").write_text(
+        "{% for c in candidates %}{{ c.comparison(64) }}{% endfor %}"
+    )
+    options = ["--steps", 6, "--learning-rate", 0.01, "--prompt", prompt, "--vision-blocks", 1]
+    run("train", "verifier", folder.path, "--out", out, "--model", qwen, *options)
+    weights = load_file(out / "adapter_model.safetensors")
+    moved = " ".join(name for name, each in weights.items() if "lora_B" in name and each.any())
+    assert "visual.blocks.1." in moved and "visual.merger." in moved
+    assert "visual.blocks.0." not in moved
+    image = folder.evidence(folder.pairs()[0]).photo
+    before, after = (load_lvlm(str(name)).encoder._features([image])[0] for name in (qwen, out))
+    assert not before["0"].equal(after["0"])
+
+
+@pytest.mark.parametrize(("signal", "weight"), [(0, 0), (0.5, 1), (1, 2)])
+def test_a_verdict_weighs_as_much_as_it_knows_beyond_the_search(signal, weight):
+    """A normal lead with mean m and variance 1 is worth 2m nats for each unit."""
+    rng = np.random.default_rng(0)
+    search_leads, verdict_leads = rng.normal(2, 2, 4000), rng.normal(signal, 1, 4000)
+    assert verdict_weight(search_leads, verdict_leads) == pytest.approx(weight, abs=0.2)
+    assert verdict_weight(search_leads, search_leads) < 0.1
 
 
 def test_the_prompt_command_shows_what_the_model_gets(sampler, town, tmp_path):

@@ -8,8 +8,6 @@ from ringmatch import Localizer
 from ringmatch.data.manifest import read_cases
 from ringmatch.data.records import Query
 from ringmatch.data.town.build import TownSettings, build_towns
-from ringmatch.scoring.walls.ranges import seen_ring
-from ringmatch.scoring.walls.sites import kept_layout
 from ringmatch.geo.frames import Box, Grid, turn_deg
 from ringmatch.geo.layout import CELL_M, COARSE_CELL_M, PIXEL_M
 from ringmatch.scoring.cues import Poses
@@ -17,7 +15,9 @@ from ringmatch.scoring.cues.rings import RingsCue
 from ringmatch.scoring.scene import open_scene
 from ringmatch.scoring.volume import PoseVolume
 from ringmatch.scoring.walls import field
+from ringmatch.scoring.walls.ranges import seen_ring
 from ringmatch.scoring.walls.reader import Reader
+from ringmatch.scoring.walls.sites import kept_layout
 
 HEADINGS_DEG = torch.arange(0.0, 360, 10)
 
@@ -103,7 +103,9 @@ def test_a_kept_layout_is_the_one_that_its_site_gives(scene):
 def test_the_best_quality_reads_the_same_street_from_more_views(scene):
     plain, thorough = (Reader(thorough=each) for each in (False, True))
     grid = Grid.covering(Box.about(*scene.extent.centre_m, 40), PIXEL_M)
-    roofs = [reader.site(scene, "aerial")[0].layout(grid)[0].ravel() for reader in (plain, thorough)]
+    roofs = [
+        reader.site(scene, "aerial")[0].layout(grid)[0].ravel() for reader in (plain, thorough)
+    ]
     walls = [seen_ring(reader.reading(scene, "aerial")).ranges_m for reader in (plain, thorough)]
     for first, second in roofs, walls:
         assert 0.9 < np.corrcoef(first, second)[0, 1] < 0.9999

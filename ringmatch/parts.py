@@ -15,12 +15,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ringmatch.errors import InputError, first_line
 
 IMPORT_PATH = re.compile(r"(?!openai:|hf:)[^\W\d][\w.]*:[^\W\d][\w.]*", re.IGNORECASE)
-Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
@@ -33,7 +32,7 @@ class UsersPart:
     name: str
     function: Callable[..., Any]
 
-    def call(self, read: Callable[[Any], Result], *arguments: Any) -> Result:
+    def call[Result](self, read: Callable[[Any], Result], *arguments: Any) -> Result:
         """`read` checks what the part returned, and puts it in the form that the search uses."""
         try:
             return read(self.function(*arguments))

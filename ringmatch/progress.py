@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
 
-Item = TypeVar("Item")
 
-
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+def track[Item](
+    items: Iterable[Item], description: str, total: int | None = None
+) -> Iterable[Item]:
     """Show a bar in a terminal once the work has taken a second."""
     return tqdm(items, description, total, leave=False, file=sys.stderr, disable=None, delay=1)

@@ -22,7 +22,7 @@ def locate_cases(
     settings: Settings,
     fuse: bool = True,
     ray: str | None = None,
-    worker: "type[Worker] | None" = None,
+    worker: type[Worker] | None = None,
 ) -> Iterator[tuple[int, Fix | str]]:
     """Each case's index, with its fix or one line on why it has none, as they finish."""
     regions: dict[int, list[Job]] = {}
@@ -50,7 +50,7 @@ def locate_cases(
 
 
 def _run_here(
-    worker: "Worker", loads: Iterator[tuple[Job, list[Case]]]
+    worker: Worker, loads: Iterator[tuple[Job, list[Case]]]
 ) -> Iterator[tuple[Job, list[Fix | str]]]:
     """A large photo is decoded while the one before it is searched."""
     held = deque[list[Future[Photo | None]]](maxlen=2)  # a picture lasts only while it is held

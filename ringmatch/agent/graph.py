@@ -58,7 +58,7 @@ def schedule(state: State, config: RunnableConfig) -> str:
     return "rings" if judge and judge.wanted(search) else "answer"
 
 
-def _localizer(config: RunnableConfig) -> "Localizer":
+def _localizer(config: RunnableConfig) -> Localizer:
     return config["configurable"]["localizer"]
 
 

@@ -104,7 +104,7 @@ class Localizer:
         with tempfile.TemporaryDirectory() as folder:
             return self.search(query_of(given | rarer, Path(folder))).fix
 
-    def tools(self, photo: Image, *, pictures: bool = False, **region: Any) -> "list[BaseTool]":
+    def tools(self, photo: Image, *, pictures: bool = False, **region: Any) -> list[BaseTool]:
         """LangChain tools on one search, with the keywords of `locate`.
 
         Their results are text, and with `pictures` images too. They read only this search's own

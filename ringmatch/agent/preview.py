@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from ringmatch.data.datasets import open_cases
 from ringmatch.data.evidence import EvidenceKind
@@ -18,8 +17,6 @@ from ringmatch.scoring.scene import open_scene
 from ringmatch.search.lvlm_sampler import sampler_prompt
 from ringmatch.search.tree import crop_of, roots
 from ringmatch.verify.sheets import verifier_prompts
-
-Item = TypeVar("Item")
 
 
 def preview(
@@ -47,7 +44,7 @@ def preview(
     return "\n".join([f"{template.path} ({template.hash})", "", text, "", *_save(shown, out)])
 
 
-def _item(data: str, items: Sequence[Item], index: int) -> Item:
+def _item[Item](data: str, items: Sequence[Item], index: int) -> Item:
     if index >= len(items):
         raise InputError(f"{data}: it holds only {len(items)} entries. Give a lower --index.")
     return items[index]

@@ -25,7 +25,7 @@ def build_server(folders: list[Path], offered: list[str], settings: Options) -> 
     checked(Settings, settings)
 
     @cache
-    def toolbox() -> "Toolbox":
+    def toolbox() -> Toolbox:
         """Made at the first call, since clients give a server only seconds to start."""
         from ringmatch.agent.chat.engine import Engine
         from ringmatch.agent.chat.toolbox import Toolbox

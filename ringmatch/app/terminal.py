@@ -55,7 +55,7 @@ def _requests() -> Iterator[str]:
     while True:
         try:
             line = input("\n> " if typed else "").strip().removeprefix("\ufeff")
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             return
         if line.lower() in GOODBYES:
             return

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -13,16 +13,14 @@ from ringmatch.data.files import writing
 from ringmatch.data.records import Record
 from ringmatch.errors import InputError
 
-Kept = TypeVar("Kept", bound=Record)
 
-
-class Entry(Record, Generic[Kept]):
+class Entry[Kept: Record](Record):
     format_version: Literal[1] = 1
     key: str
     result: Kept
 
 
-def read_journal(path: Path, kind: type[Kept]) -> Iterator[Kept]:
+def read_journal[Kept: Record](path: Path, kind: type[Kept]) -> Iterator[Kept]:
     """Every sound record, oldest first. This takes no lock and changes nothing."""
     entry: type[Entry[Kept]] = Entry[kind]  # type: ignore[valid-type]
     with suppress(FileNotFoundError), path.open("rb") as lines:
@@ -31,7 +29,7 @@ def read_journal(path: Path, kind: type[Kept]) -> Iterator[Kept]:
                 yield entry.model_validate_json(line).result
 
 
-class Journal(Generic[Kept]):
+class Journal[Kept: Record]:
     """Records of one kind, for one process at a time. Only their offsets are kept in memory.
 
     `fixed` gives, by key, the offsets of earlier records that have no `error`.

@@ -10,7 +10,7 @@ import io
 from collections import defaultdict
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -25,7 +25,6 @@ from ringmatch.geo.ring import Ring
 Split = Literal["train", "test"]
 Origin = Literal["top_two", "shortlist", "truth_added"]
 FileName = Annotated[str, Field(pattern=r"^[0-9a-f]+\.(jpg|npy)$")]
-Stored = TypeVar("Stored", bound=Record)
 
 HEADER = "pairs.json"
 JPEG_QUALITY = 92
@@ -73,7 +72,7 @@ class CasePairs(Record):
     pairs: list[Pair]
     photo_digest: str | None = None
 
-    def is_about_photo_of(self, other: "CasePairs") -> bool:
+    def is_about_photo_of(self, other: CasePairs) -> bool:
         """Without both digests, the photo stored with the pairs tells."""
         if self.photo_digest and other.photo_digest:
             return self.photo_digest == other.photo_digest
@@ -194,7 +193,7 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def _read(path: Path, kind: type[Stored]) -> Stored:
+def _read[Stored: Record](path: Path, kind: type[Stored]) -> Stored:
     try:
         return kind.model_validate_json(path.read_bytes())
     except ValidationError as error:

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -23,10 +23,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-Checked = TypeVar("Checked", bound=Record)
-
-
-def checked(kind: type[Checked], fields: dict[str, Any]) -> Checked:
+def checked[Checked: Record](kind: type[Checked], fields: dict[str, Any]) -> Checked:
     """A record from what a user typed, or one line about the first value that is wrong."""
     try:
         return kind(**fields)
@@ -122,7 +119,7 @@ class Pose(Record):
     north_m: float
     heading_deg: float
 
-    def apart_m(self, other: "Pose") -> float:
+    def apart_m(self, other: Pose) -> float:
         return math.hypot(self.east_m - other.east_m, self.north_m - other.north_m)
 
 

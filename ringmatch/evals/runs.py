@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -24,7 +24,6 @@ HEADER = "run.json"
 SCORES = "scores.jsonl"
 REPORTS = ("summary.json", "summary.md", "report.html")
 INCOMPLETE = "incomplete.txt"
-Score = TypeVar("Score", bound=Record)
 
 
 class Run(Record):
@@ -94,7 +93,7 @@ def read_run(folder: Path) -> Run:
         ) from error
 
 
-def read_scores(folder: Path, kind: type[Score]) -> list[Score]:
+def read_scores[Score: Record](folder: Path, kind: type[Score]) -> list[Score]:
     try:
         return [*map(kind.model_validate_json, (folder / SCORES).read_bytes().splitlines())]
     except (OSError, ValidationError) as error:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -13,8 +13,6 @@ RESAMPLES = 2000
 
 Values = Sequence[float] | np.ndarray
 Places = Sequence[str] | np.ndarray
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 
 
 class Estimate(Record):
@@ -74,7 +72,7 @@ def _bootstrap(statistic: Callable[[np.ndarray], float], count: int) -> Estimate
     return Estimate(**{name: figure for name, figure in figures.items() if math.isfinite(figure)})
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

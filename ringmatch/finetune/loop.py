@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from ringmatch.errors import InputError
 from ringmatch.models.device import best_device
 from ringmatch.progress import track
 
-Example = TypeVar("Example")
 CHECKPOINT = "checkpoint.pt"
 WARMUP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
@@ -53,7 +52,7 @@ class _Objective(nn.Module):
         return self.batch_loss(batch)
 
 
-def train(
+def train[Example](
     model: nn.Module,
     batch_loss: Callable[[list[Example]], Tensor],
     examples: Sequence[Example],

@@ -20,7 +20,7 @@ class Stored:
     path: Path
 
     @classmethod
-    def of(cls, folder: Path, key: str, make: Callable[[], Tensors]) -> "Stored":
+    def of(cls, folder: Path, key: str, make: Callable[[], Tensors]) -> Stored:
         """Made now, unless an earlier run did."""
         path = folder / f"{key[:24]}.safetensors"
         if not path.exists():

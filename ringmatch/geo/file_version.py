@@ -25,6 +25,6 @@ def version_of(path: Path) -> FileVersion:
     """ABSENT also for a name that no file could have, such as the text of a VRT."""
     try:
         status = path.stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ABSENT
     return FileVersion(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

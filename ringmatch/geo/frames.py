@@ -82,7 +82,7 @@ class Box:
         across = (self.west_m <= east_m) & (east_m <= self.east_m)
         return across & (self.south_m <= north_m) & (north_m <= self.north_m)
 
-    def padded(self, margin_m: float) -> "Box":
+    def padded(self, margin_m: float) -> Box:
         return Box(
             self.west_m - margin_m,
             self.south_m - margin_m,
@@ -90,7 +90,7 @@ class Box:
             self.north_m + margin_m,
         )
 
-    def moved(self, east_m: float, north_m: float) -> "Box":
+    def moved(self, east_m: float, north_m: float) -> Box:
         return Box(
             self.west_m + east_m,
             self.south_m + north_m,
@@ -98,7 +98,7 @@ class Box:
             self.north_m + north_m,
         )
 
-    def overlap(self, other: "Box") -> "Box | None":
+    def overlap(self, other: Box) -> Box | None:
         shared = Box(
             max(self.west_m, other.west_m),
             max(self.south_m, other.south_m),
@@ -107,7 +107,7 @@ class Box:
         )
         return shared if shared.width_m > 0 and shared.height_m > 0 else None
 
-    def tiles(self) -> list["Box"]:
+    def tiles(self) -> list[Box]:
         """The box itself, or overlapping squares of about 400 m that cover it."""
         counts = [math.ceil(side_m / MAX_TILE_M) for side_m in (self.width_m, self.height_m)]
         across_m, down_m = self.width_m / counts[0], self.height_m / counts[1]
@@ -119,7 +119,7 @@ class Box:
             for column, row in itertools.product(*map(range, counts))
         ]
 
-    def crop(self, east_m: float, north_m: float, side_m: float) -> "Box":
+    def crop(self, east_m: float, north_m: float, side_m: float) -> Box:
         """A square about a point, shifted inward and trimmed to lie inside this box."""
         width_m, height_m = min(side_m, self.width_m), min(side_m, self.height_m)
         west_m = min(max(east_m - width_m / 2, self.west_m), self.east_m - width_m)
@@ -170,7 +170,7 @@ class Grid:
     def transform(self) -> Affine:
         return Affine(self.cell_m, 0, self.west_m, 0, -self.cell_m, self.north_m)
 
-    def padded(self, cells: int) -> "Grid":
+    def padded(self, cells: int) -> Grid:
         west_m, north_m = self.to_local(-float(cells), -float(cells))
         return Grid(west_m, north_m, self.cell_m, self.rows + 2 * cells, self.columns + 2 * cells)
 

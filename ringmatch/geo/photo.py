@@ -62,7 +62,7 @@ class Photo:
             return self.picture.width_px / self.fov_deg
         return math.radians(self.picture.width_px / 2 / math.tan(math.radians(self.fov_deg / 2)))
 
-    def shows_the_same(self, other: "Photo") -> bool:
+    def shows_the_same(self, other: Photo) -> bool:
         """While its picture is held, an unchanged file is read as the same object."""
         views = [(each.lens, each.pitch_deg, each.roll_deg) for each in (self, other)]
         return self.picture is other.picture and views[0] == views[1]

@@ -39,6 +39,6 @@ def _sidecar_position(path: Path, warnings: list[str]) -> LatLon | None:
         return (
             Tags({}, {}, xmp_properties(sidecar.read_bytes()), []).position() if sidecar else None
         )
-    except (OSError, ParseError):
+    except OSError, ParseError:
         warnings.append("its XMP sidecar cannot be read and was ignored")
         return None

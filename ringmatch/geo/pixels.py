@@ -76,7 +76,7 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
                 f"{path}: HEIC needs an extra; in the checkout, pip install '.[heic]'"
             ) from None
         raise InputError(f"{path}: not an image; give a JPEG, PNG, TIFF, WebP or HEIC") from None
-    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError):
+    except OSError, ValueError, EOFError, SyntaxError, RuntimeError:
         raise InputError(f"{path}: the image is truncated or damaged; copy it again") from None
 
 

@@ -24,10 +24,10 @@ class Ring:
     doubts: np.ndarray | None = None  # the standard deviation of each range's logarithm
     streets: np.ndarray | None = None  # the share of road or path along each bearing, 9 to 30 m out
 
-    def turned(self, heading_deg: float) -> "Ring":
+    def turned(self, heading_deg: float) -> Ring:
         return self._rearranged(lambda values: np.roll(values, round(heading_deg)))
 
-    def mirrored(self) -> "Ring":
+    def mirrored(self) -> Ring:
         return self._rearranged(lambda values: np.roll(values[::-1], 1))
 
     @property
@@ -39,7 +39,7 @@ class Ring:
         wide = np.all([np.roll(street, turn) for turn in range(NARROWEST_STREET_DEG)], 0)
         return int((wide & ~np.roll(wide, 1)).sum())
 
-    def correlation(self, other: "Ring") -> float:
+    def correlation(self, other: Ring) -> float:
         """Pearson correlation over the bearings both see; 0 when either is flat there."""
         shared = np.isfinite(self.ranges_m) & np.isfinite(other.ranges_m)
         ours, theirs = self.ranges_m[shared], other.ranges_m[shared]
@@ -47,7 +47,7 @@ class Ring:
             return 0.0
         return float(np.corrcoef(ours, theirs)[0, 1])
 
-    def _rearranged(self, move: Callable[[np.ndarray], np.ndarray]) -> "Ring":
+    def _rearranged(self, move: Callable[[np.ndarray], np.ndarray]) -> Ring:
         doubts, streets = (
             None if each is None else move(each) for each in (self.doubts, self.streets)
         )

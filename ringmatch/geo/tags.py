@@ -27,7 +27,7 @@ def number(value: Any) -> float | None:
     try:
         top, _, bottom = value.partition("/") if isinstance(value, str) else (value, "", "")
         result = float(top) / float(bottom or 1)
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         return None
     return result if math.isfinite(result) else None
 
@@ -65,7 +65,7 @@ def mapillary_fields(description: Any) -> dict[str, Any]:
     """The JSON that Mapillary's apps keep in ImageDescription; empty for any other text."""
     try:
         fields = json.loads(description.rstrip("\0"))
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return {}
     return fields if isinstance(fields, dict) and "MAPLatitude" in fields else {}
 
@@ -85,7 +85,7 @@ class Tags:
         try:
             tags = image.getexif()
             exif, gps = {**tags, **tags.get_ifd(IFD.Exif)}, tags.get_ifd(IFD.GPSInfo)
-        except (SyntaxError, ValueError, TypeError, LookupError):
+        except SyntaxError, ValueError, TypeError, LookupError:
             warnings.append("the EXIF tags are damaged and were ignored")
         try:
             xmp = xmp_properties(image.info["xmp"]) if image.info.get("xmp") else {}

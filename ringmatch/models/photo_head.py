@@ -51,7 +51,7 @@ class Reading:
         known = torch.cat([self.wall_logits.softmax(1)[:, :-1], self.ground_logits.sigmoid()], 1)
         return F.pad(known, (0, GROUND_CLASSES))
 
-    def joined(self, flipped: "Reading") -> "Reading":
+    def joined(self, flipped: Reading) -> Reading:
         """The mean of this one and of the same photo's, read from its mirror image."""
         names = "wall_logits", "ground_logits", "nats"
         means = {name: (getattr(self, name) + getattr(flipped, name).flip(0)) / 2 for name in names}

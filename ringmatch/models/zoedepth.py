@@ -50,7 +50,7 @@ def _position_bias(module: Any, patches: tuple[int, int], *_: Any, **_unused: An
     table = module.relative_position_bias_table.T  # heads x offsets, then 3 for the class token
     offsets = table[:, :-3].unflatten(1, [2 * side - 1 for side in module.window_size])
     rows, columns = patches
-    full_rows, full_columns = map(max, patches, TRAINED_PATCHES)
+    full_rows, full_columns = map(max, patches, TRAINED_PATCHES, strict=True)
     full_size = (2 * full_rows - 1, 2 * full_columns - 1)
     offsets = F.interpolate(offsets[None].float(), full_size, mode="bilinear")[0]
     offsets = F.pad(offsets, [columns - full_columns] * 2 + [rows - full_rows] * 2)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +39,6 @@ HEIGHT_PRIORS = {
     "perspective": {1.6: 0.6, 2.5: 0.25, 2.0: 0.15},
 }
 LatLon = tuple[float, float]
-Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class Scene:
     failures: dict[str, str] = field(default_factory=dict)  # of the user's parts, by name
     _memory: dict[Hashable, Any] = field(default_factory=dict)
 
-    def remembered(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    def remembered[Kept](self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """For work that is done once a search, such as reading the photo."""
         if key not in self._memory:
             self._memory[key] = make()

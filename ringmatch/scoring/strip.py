@@ -34,11 +34,11 @@ class Strip:
             self.top_deg + down * (self.bottom_deg - self.top_deg),
         )
 
-    def flipped(self) -> "Strip":
+    def flipped(self) -> Strip:
         """With its columns in the other order; the directions are left as they were."""
         return replace(self, values=self.values.flip(-1), seen=self.seen.flip(-1))
 
-    def trimmed(self) -> "Strip":
+    def trimmed(self) -> Strip:
         """Without the rows and columns that are wholly unseen. Other gaps take the mean value."""
         rows, columns = (np.flatnonzero(self.seen.numpy().any(axis)) for axis in (1, 0))
         if not len(rows):

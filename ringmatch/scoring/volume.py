@@ -21,11 +21,11 @@ class PoseVolume:
     headings_deg: Tensor
     grid: Grid
 
-    def __add__(self, other: "PoseVolume") -> "PoseVolume":
+    def __add__(self, other: PoseVolume) -> PoseVolume:
         """Independent evidence on the same grid and headings."""
         return replace(self, scores=self.scores + other.scores)
 
-    def without(self, others: list["PoseVolume"]) -> "PoseVolume":
+    def without(self, others: list[PoseVolume]) -> PoseVolume:
         """With the poses that other volumes hold ruled out."""
         scores, (east_m, north_m) = self.scores.clone(), self.grid.axes_m()
         for other in others:

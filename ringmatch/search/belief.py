@@ -31,7 +31,7 @@ class Belief:
     scores: np.ndarray  # their log-weights
     null_score: float  # the log-weight of "none of them", which leaves only the prior
     prior: Prior
-    slips: dict[Slip, "Belief"] = field(default_factory=dict)  # poses that defy what was stated
+    slips: dict[Slip, Belief] = field(default_factory=dict)  # poses that defy what was stated
 
     @classmethod
     def from_volumes(cls, volumes: list[PoseVolume], null_score: float, prior: Prior) -> Self:
@@ -86,11 +86,11 @@ class Belief:
         found = found or [Pose(east_m=east_m, north_m=north_m, heading_deg=0)]
         return sorted(found, key=self.score_near, reverse=True)
 
-    def within(self, east_m: float, north_m: float, radius_m: float) -> "Belief":
+    def within(self, east_m: float, north_m: float, radius_m: float) -> Belief:
         centre = Pose(east_m=east_m, north_m=north_m, heading_deg=0)
         return self._only(self._distances_m(centre) <= radius_m)
 
-    def weighed(self, poses: list[Pose], nats: list[float]) -> "Belief":
+    def weighed(self, poses: list[Pose], nats: list[float]) -> Belief:
         """Move weight between places that a verifier compared. Their joint weight is unchanged."""
         distances_m = np.stack([self._distances_m(pose) for pose in poses])
         judged = distances_m.min(0) < HIT_M
@@ -134,7 +134,7 @@ class Belief:
         weights = [np.exp(each.scores - self._total) for each in matched]
         return places_m, np.concatenate([self.null_probability * shares, *weights])
 
-    def _only(self, keep: np.ndarray) -> "Belief":
+    def _only(self, keep: np.ndarray) -> Belief:
         return replace(self, poses=self.poses[keep], scores=self.scores[keep])
 
     def _distances_m(self, pose: Pose) -> np.ndarray:

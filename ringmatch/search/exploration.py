@@ -35,7 +35,7 @@ class Exploration:
     draws: dict[int, Draw] = field(default_factory=dict)  # by the index of their branch
     closer: tuple[PoseVolume, ...] = ()  # looks at places that were asked for
 
-    def sampled(self) -> "Exploration":
+    def sampled(self) -> Exploration:
         """With the whole region covered."""
         scene = self.scorer.scene
         return (
@@ -50,7 +50,7 @@ class Exploration:
         sides_m = tree.zoom_sides_m(self.scorer.scene.box, self.settings.zoom_levels)
         return sides_m[self.branches[-1].level if self.branches else 0 :]
 
-    def zoomed(self) -> "Exploration":
+    def zoomed(self) -> Exploration:
         """One level in, on the best clusters of the last level's samples."""
         sampler = self.sampler
         clusters = [
@@ -70,7 +70,7 @@ class Exploration:
         )
         return self._grown(children)
 
-    def looked_at(self, east_m: float, north_m: float, radius_m: float) -> "Exploration":
+    def looked_at(self, east_m: float, north_m: float, radius_m: float) -> Exploration:
         """With all the evidence about a point, wherever the tree itself went.
 
         Finer evidence raises the score of any likely place, so its rivals are given theirs first.
@@ -85,7 +85,7 @@ class Exploration:
                 looked = looked._closer(rival.east_m, rival.north_m, radius_m)
         return looked._closer(east_m, north_m, radius_m)
 
-    def _closer(self, east_m: float, north_m: float, radius_m: float) -> "Exploration":
+    def _closer(self, east_m: float, north_m: float, radius_m: float) -> Exploration:
         box = Box.about(east_m, north_m, radius_m + CLOSER_MARGIN_M).overlap(self.scorer.scene.box)
         nearby = self.belief.within(east_m, north_m, max(radius_m, STAGES[0].cell_m))
         if not (box and len(nearby.scores)):
@@ -93,7 +93,7 @@ class Exploration:
         volume = self.scorer.volume(box, STAGES[-1], nearby.modes(1)[0].heading_deg)
         return replace(self, closer=(*self.closer, volume))
 
-    def by_cues(self) -> "Exploration":
+    def by_cues(self) -> Exploration:
         """This one, or if votes drive it, the first level that the cues would have given."""
         if self.dense:
             return self
@@ -130,7 +130,7 @@ class Exploration:
         last_stage = STAGES[-1] if self.closer else stage_of(self.branches[-1])
         return with_slips(self.belief, self.scorer, first_score, last_stage)
 
-    def _grown(self, level: list[Branch]) -> "Exploration":
+    def _grown(self, level: list[Branch]) -> Exploration:
         kept, rng = [branch for branch in level if branch.kept], deepcopy(self.rng)
         count = self.settings.samples_per_node or self.sampler.samples_per_node
         try:
@@ -140,7 +140,7 @@ class Exploration:
         draws = self.draws | {branch.index: draw for branch, draw in zip(kept, drawn, strict=True)}
         return replace(self, rng=rng, branches=(*self.branches, *level), draws=draws)
 
-    def _begun_again(self, failure: PartFailure, depth: int) -> "Exploration":
+    def _begun_again(self, failure: PartFailure, depth: int) -> Exploration:
         """The default sampler takes over from a user's that failed."""
         assert isinstance(self.sampler, VotingSampler)
         self.scorer.scene.failures[f"the sampler {self.sampler.proposer.name}"] = str(failure)

@@ -49,7 +49,7 @@ class Search:
     def scene(self) -> Scene:
         return self.explored.scorer.scene
 
-    def moved_to(self, explored: Exploration) -> "Search":
+    def moved_to(self, explored: Exploration) -> Search:
         if explored is self.explored:
             return self
         stands = self.judged and self.judged.is_about(explored.places)

@@ -42,7 +42,7 @@ def read_call(call: Json) -> tuple[str, Any]:
     function = call["function"]
     try:
         return function["name"], json.loads(function["arguments"] or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return function["name"], function["arguments"]
 
 

@@ -183,7 +183,7 @@ def build_pairs(
     print(*built.counts(), sep="\n")
 
 
-def _show(summary: "Summary", as_json: bool, markdown: bool) -> None:
+def _show(summary: Summary, as_json: bool, markdown: bool) -> None:
     from ringmatch.evals import tables
 
     if as_json:

@@ -88,7 +88,7 @@ def show_prompt(
     print(preview(data, index, model, prompt, evidence, out))
 
 
-def _pairs(data: str, out: Path) -> "PairFolder":
+def _pairs(data: str, out: Path) -> PairFolder:
     """Cases are searched first, and their hard pairs kept with the adapter."""
     from accelerate import Accelerator
 
@@ -109,7 +109,7 @@ def _pairs(data: str, out: Path) -> "PairFolder":
     return PairFolder(folder)
 
 
-def _report(history: "History", out: Path) -> None:
+def _report(history: History, out: Path) -> None:
     for name, value in history.validations.get(history.schedule.steps, {}).items():
         print(f"validation {name}: {value:.3f}")
     print(out)

@@ -84,7 +84,7 @@ class TaggedFile:
             )
         return self.file.with_tags({**record.original_tags, RECORD: None, **self._toolkit})
 
-    def is_untouched_copy_of(self, source: "TaggedFile") -> bool:
+    def is_untouched_copy_of(self, source: TaggedFile) -> bool:
         """Whether tagging `source` as this file was tagged gives exactly this file."""
         if self.record:
             return source._with_record(self.record) == self.file.content

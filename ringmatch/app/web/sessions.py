@@ -39,7 +39,7 @@ def html(template: str, **values: Any) -> Markup:
 
 
 class Session:
-    def __init__(self, shared: "Sessions") -> None:
+    def __init__(self, shared: Sessions) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=shared.scratch))
         self.access = Access([self.folder, *shared.folders], self.folder, shared.verifiers)
         self.toolbox = Toolbox(shared.engine, self.access)

@@ -73,7 +73,7 @@ def note_of(cases: Sequence[Case | BadRow]) -> str:
 def _read_recipe(path: Path) -> Recipe | None:
     try:
         return Recipe.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         return None
 
 

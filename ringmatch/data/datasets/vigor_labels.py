@@ -44,7 +44,7 @@ class CityLabels:
     def city(self) -> str:
         return self.path.parent.name
 
-    def from_names(self) -> "CityLabels":
+    def from_names(self) -> CityLabels:
         """With the positions that the coordinates in the file names give."""
         offset_px = mercator_px(self.lat_lon)[:, None] - mercator_px(self.tile_lat_lon)
         return replace(self, camera_px=TILE_PX / 2 + offset_px)

@@ -24,7 +24,7 @@ def read(path: Path, text: str) -> Sheet:
         rows = [_row(number, feature) for number, feature in enumerate(features, 1)]
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}); mend it") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise InputError(
             f"{path}: holds something else than the points that batch writes; name another file"
         ) from None

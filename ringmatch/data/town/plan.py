@@ -38,7 +38,7 @@ class Street:
         points = shapely.get_coordinates(self.line) @ [1, 1j]
         return points, np.r_[0, np.abs(np.diff(points)).cumsum()]
 
-    def reversed(self) -> "Street":
+    def reversed(self) -> Street:
         return Street(self.line.reverse(), self.highway)
 
     def at(self, along_m: float, left_m: float = 0) -> tuple[complex, complex]:

@@ -30,7 +30,7 @@ class Answer(Record):
     log_probability: float | None = None
 
     @classmethod
-    def of(cls, fix: Fix, ranking: Ranking | None = None) -> "Answer":
+    def of(cls, fix: Fix, ranking: Ranking | None = None) -> Answer:
         pose, *candidates = (
             Truth(**each.model_dump(include=set(Truth.model_fields)))
             for each in (fix, *fix.candidates)

@@ -27,7 +27,7 @@ def fit_map(examples: list[Labelled], reader: Reader) -> Trust:
     for index, example in enumerate(track(examples, "Scoring maps")):
         right, other = _both_ways(example, example, cue), wrong_region(examples, index)
         wrong = [None, None] if other is None else _both_ways(example, examples[other], cue)
-        trials += map(Trial, right, wrong)
+        trials += map(Trial, right, wrong, strict=True)
     return fit_weights(trials, examples[0]).trust
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from ringmatch.data.cache import content_key
 from ringmatch.data.records import Record
 from ringmatch.errors import InputError
-from ringmatch.finetune.loop import CHECKPOINT, Example, History, Schedule, train
+from ringmatch.finetune.loop import CHECKPOINT, History, Schedule, train
 from ringmatch.finetune.lora.targets import target_layers, trains_vision
 from ringmatch.models.device import best_device
 from ringmatch.models.lvlm.local import LocalLvlm
@@ -57,7 +57,7 @@ class Tuning:
         self.lvlm.network = network
         self.lvlm.encoder.trains_vision = trains_vision(network)
 
-    def fit(
+    def fit[Example](
         self,
         batch_loss: Callable[[list[Example]], Tensor],
         examples: Sequence[Example],

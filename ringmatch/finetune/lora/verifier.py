@@ -102,7 +102,7 @@ def _logprobs(tuning: Tuning, batch: Sequence[Example], seeds: Sequence[int | No
 @torch.no_grad()
 def _leads(tuning: Tuning, examples: list[Example]) -> np.ndarray:
     """The log-odds that each verdict gives the truth."""
-    batches = batched(examples, tuning.recipe.schedule.batch_size)
+    batches = batched(examples, tuning.recipe.schedule.batch_size, strict=False)
     found = torch.cat([_logprobs(tuning, batch, [None] * len(batch)) for batch in batches])
     true, other = found.mean(1).T
     return (true - other).cpu().double().numpy()

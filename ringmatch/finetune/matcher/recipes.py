@@ -87,14 +87,16 @@ def recipe_loss(
         single = partial(single, radius_m=gps_radius_m)
     total = volumes[0].scores.new_zeros(())
     if single:
-        total += sum(map(single, volumes, [each.fix for each in examples])) / len(examples)
+        total += sum(map(single, volumes, [each.fix for each in examples], strict=True)) / len(
+            examples
+        )
     poses, count = (
         [example.relative for example in examples if example.relative],
         len(examples) // 2,
     )
     for loss, weight in pair.items():
         labels = zip(poses[:count], poses[count:], strict=True)
-        terms = torch.stack(list(map(loss, volumes[:count], volumes[count:], labels)))
+        terms = torch.stack(list(map(loss, volumes[:count], volumes[count:], labels, strict=True)))
         total += weight * terms.clamp(max=IMPOSSIBLE_NATS).mean()
     return total
 

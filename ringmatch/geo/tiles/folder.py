@@ -118,7 +118,7 @@ def check_mbtiles_rows(path: str, metadata: dict[str, str]) -> None:
         _, south, _, north = map(float, metadata["bounds"].split(","))
         rows = range(tile_row(zoom, north), tile_row(zoom, south) + 1)
         from_north = row in rows and 2**zoom - 1 - row not in rows
-    except (KeyError, ValueError, TypeError, sqlite3.Error):
+    except KeyError, ValueError, TypeError, sqlite3.Error:
         from_north = metadata.get("scheme") == "xyz"
     if from_north:
         raise InputError(

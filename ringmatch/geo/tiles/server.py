@@ -115,7 +115,7 @@ class TileServer:
             except HTTPError as error:
                 status, asked_s = error.code, error.headers.get("Retry-After", "")
                 error.close()
-            except (OSError, ValueError, HTTPException):
+            except OSError, ValueError, HTTPException:
                 raise self._no_image() from None
             if status in (*NO_TILE, FORBIDDEN):
                 return status, b""
@@ -126,7 +126,7 @@ class TileServer:
     def _decoded(self, content: bytes) -> Image.Image:
         try:
             return Image.open(io.BytesIO(content)).convert("RGBA")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        except OSError, ValueError, SyntaxError, Image.DecompressionBombError:
             raise self._no_image() from None
 
     def _no_image(self) -> InputError:

@@ -64,7 +64,7 @@ class Message(BaseModel):
 class Logprob(BaseModel):
     token: str
     logprob: float
-    top_logprobs: list["Logprob"] | None = None
+    top_logprobs: list[Logprob] | None = None
 
 
 class Completion(Record):
@@ -168,7 +168,7 @@ class ChatApi:
             message = Message.model_validate(choice.get("message") or {})
             tokens = int((response.get("usage") or {}).get("total_tokens") or 0)
             finish = str(choice.get("finish_reason"))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             # Such as a sign-in page: the model was never reached.
             return self._unanswered("failed", f"not a chat completion: {body}")
         with self._lock:

@@ -72,7 +72,7 @@ class LocalLvlm:
                 drawn = self._draw(arguments, count, generator).view(len(indices), count, -1)
                 for index, answers in zip(indices, drawn.tolist(), strict=True):
                     prefills = [rows[index].length] + [0] * (count - 1)
-                    replies[index] = list(map(self._reply, answers, prefills))
+                    replies[index] = list(map(self._reply, answers, prefills, strict=True))
         return [replies[index] for index in range(len(rows))]
 
     def logprobs(self, rows: Sequence[Encoded], last: int = 1) -> Tensor:

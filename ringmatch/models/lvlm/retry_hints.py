@@ -26,7 +26,7 @@ def _status_in_body(response: Any) -> int | None:
         body = response.json()
         choice = (body.get("choices") or [{}])[0]
         error = body.get("error") or choice.get("error")
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return None
     if not error and choice.get("finish_reason") != "error":
         return None

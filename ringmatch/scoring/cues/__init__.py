@@ -28,7 +28,7 @@ class Poses:
     mirrored: bool = False  # whether to score the photo flipped left to right
 
     @classmethod
-    def at(cls, pose: Pose, cell_m: float) -> "Poses":
+    def at(cls, pose: Pose, cell_m: float) -> Poses:
         return cls(
             Grid.about(pose.east_m, pose.north_m, cell_m),
             torch.tensor([pose.heading_deg]),

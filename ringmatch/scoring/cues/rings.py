@@ -90,7 +90,7 @@ class _Fits:
     products: dict[tuple[Grid, bool], Tensor] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cue: RingsCue, scene: Scene) -> "_Fits":
+    def of(cls, cue: RingsCue, scene: Scene) -> _Fits:
         reading = cue.reader.reading(scene, cue.against)
         photo = {way: photo_spectra(reading, way) for way in (False, True)}
         return cls(photo, cue.reader.head.scale_logits, cue.usual(scene).nats)

@@ -30,7 +30,7 @@ class Sighting:
     clear_m: np.ndarray  # how far the eye gets below the eaves
     road: np.ndarray  # a row for each of GROUND_RANGES_M: 1 road, 0 not road, NaN hidden
 
-    def mirrored(self) -> "Sighting":
+    def mirrored(self) -> Sighting:
         opposite = -np.arange(BEARINGS)
         return Sighting(*(values[..., opposite] for values in vars(self).values()))
 

@@ -30,7 +30,7 @@ class Reader:
     thorough: bool = False  # whether to read the photo and the image in several orientations
 
     @classmethod
-    def of(cls, folders: list[Path], backbone_id: str | None = None) -> "Reader":
+    def of(cls, folders: list[Path], backbone_id: str | None = None) -> Reader:
         """With the heads that these folders hold."""
         found = {}
         for folder in folders:

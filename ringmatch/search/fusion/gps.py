@@ -43,7 +43,7 @@ class GpsTrack:
     def weights(self) -> np.ndarray:
         return weights_of(self.steps_m)
 
-    def sample(self, indices: np.ndarray) -> "GpsTrack":
+    def sample(self, indices: np.ndarray) -> GpsTrack:
         """Some of the frames, free to lie anywhere in their regions."""
         jumps_m = np.diff(self.jumps_m.cumsum()[indices], prepend=0)
         return GpsTrack(self.places_m[indices], jumps_m, self.jitter_m, anchored=False)

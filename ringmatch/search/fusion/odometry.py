@@ -52,7 +52,7 @@ class OdometryTrack:
     def _swings_deg(self) -> np.ndarray:
         return np.abs(turn_deg(0, np.diff(self.headings_deg, prepend=self.headings_deg[0])))
 
-    def sample(self, indices: np.ndarray) -> "OdometryTrack":
+    def sample(self, indices: np.ndarray) -> OdometryTrack:
         """Some of the frames, without the GPS."""
         return OdometryTrack(
             self.places_m[indices],

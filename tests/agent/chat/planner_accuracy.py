@@ -43,7 +43,7 @@ def meaning(calls):
         try:
             given = read_arguments(tool, CHAT_TOOLS[tool], arguments)
             values = schema_of(CHAT_TOOLS[tool])(**given).model_dump(exclude_none=True)
-        except (InputError, KeyError):
+        except InputError, KeyError:
             values = {"invalid": True}
         if tool == "verify":
             values.setdefault("verifier", "other")

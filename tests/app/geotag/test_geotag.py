@@ -197,7 +197,7 @@ def test_an_original_whose_xmp_could_not_be_kept_is_left_alone(tmp_path):
 def test_extended_attributes_stay(tmp_path, camera_photo):
     try:
         os.setxattr(camera_photo, "user.rating", b"5")
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         pytest.skip("there are no extended attributes here")
     assert geotag(survey(tmp_path), in_place=True).written == 1
     assert os.getxattr(camera_photo, "user.rating") == b"5"

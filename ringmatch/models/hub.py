@@ -5,12 +5,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from ringmatch.errors import InputError, first_line
 
 SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
 CONFIG, WEIGHTS, TOKENIZER = "config.json", "*.safetensors", "tokenizer.json"
+LONGEST_WAIT_S = 86_400
 # The shipped weights were fitted on these very commits. Any other model follows its main branch.
 PINNED_REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
@@ -22,6 +23,8 @@ PINNED_REVISIONS = {
 @contextmanager
 def loading(model_id: str) -> Iterator[None]:
     """Turn a failed download or load into one line."""
+    # Mirrors set this huge to mean "never", which overflows the hub client's wait for a socket.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT_S)
     try:
         yield
     except Exception as error:  # the hub's transports and the file readers share no base class

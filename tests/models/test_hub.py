@@ -68,6 +68,7 @@ def test_a_connection_that_keeps_dropping_is_one_line(street, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         mirror = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_OFFLINE": "0"}
+        mirror["HF_HUB_ETAG_TIMEOUT"] = str(2**31)
         empty = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_TOKEN": ""}
         command = ["-m", "ringmatch", "locate", street.photo, "--aerial", street.aerial]
         done = subprocess.run(

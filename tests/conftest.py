@@ -10,6 +10,8 @@ import pytest
 os.environ.setdefault("GOMP_SPINCOUNT", "20000")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
+KEPT_ENCODINGS = 100  # about 0.5 GB
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -24,6 +26,30 @@ def shared():
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RINGMATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered_tokens():
+    """Most tests search for the same few photos, and encoding one is most of a search."""
+    from ringmatch.data.cache import content_key
+    from ringmatch.models.backbone import Backbone
+
+    blocks, kept = Backbone.blocks, {}
+
+    def remembered(backbone, rgb, depths, pools=None):
+        if backbone.device.type != "cpu":
+            return blocks(backbone, rgb, depths, pools)
+        shown = rgb.detach().contiguous().numpy()
+        pooled = "" if pools is None else pools.numpy()
+        key = backbone, backbone.dtype, content_key(shown, pooled), depths
+        kept[key] = kept.pop(key, None) or blocks(backbone, rgb, depths, pools)
+        if len(kept) > KEPT_ENCODINGS:
+            del kept[next(iter(kept))]
+        return [tokens.clone() for tokens in kept[key]]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Backbone, "blocks", remembered)
         yield
 
 

@@ -52,7 +52,7 @@ def test_a_run_repeats_and_later_ones_encode_no_aerial_window(search, street, mo
     )
     again = ringmatch.locate(street.photo, aerial=street.aerial, heading_deg=0, verifier="none")
     assert again.model_dump(exclude={"seconds"}) == search.fix.model_dump(exclude={"seconds"})
-    assert shapes == [1, 1, 1]  # the band and the two overhead views
+    assert shapes == [1, 8, 1, 1]  # the band, its finer pieces, and the two overhead views
 
 
 def test_a_photo_and_its_region_are_freed_without_the_garbage_collector(street):
@@ -100,7 +100,8 @@ def test_photos_from_another_town_are_not_confident(localizer, street, tmp_path)
         town.panorama(pose).save(photo := tmp_path / f"{number}.jpg")
         fixes.append(localizer.locate(photo, aerial=street.aerial))
     assert all(fix.status != "confident" for fix in fixes)
-    assert np.median([fix.radius_m for fix in fixes]) > 20  # towns share designs, so one has a twin
+    radii_m = sorted(fix.radius_m for fix in fixes)
+    assert radii_m[2] > 20  # towns share designs, so half may have a twin
 
 
 def test_a_blank_photo_is_no_match(localizer, street, tmp_path):

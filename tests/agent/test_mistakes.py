@@ -49,7 +49,7 @@ def test_a_mirrored_photo_is_noticed(locate, street, tmp_path):
 def test_a_fit_at_the_edge_of_the_imagery_is_not_confident(locate, street, tmp_path):
     with rasterio.open(street.aerial) as source:
         x_px, _ = street.town.aerial_grid(0).to_cells(street.pose.east_m, street.pose.north_m)
-        window = Window(0, 0, round(x_px) + 15, source.height)
+        window = Window(0, 0, round(x_px) + 8, source.height)
         with rasterio.open(
             tmp_path / "cut.tif", "w", **source.profile | {"width": window.width}
         ) as cut:

@@ -64,7 +64,8 @@ def test_a_run_of_locate_is_compared_and_run_again(run):
 def test_a_run_of_verify_is_compared_and_resumed(run):
     run("eval", "verify", "pairs", "--out", "verify-run")
     journal = "verify-run/journal.jsonl"
-    assert Path(journal).read_text() == (STORED / journal).read_text()
+    added = Path(journal).read_text().removeprefix((STORED / journal).read_text())
+    assert added.count("\n") == added.count('"evidence":"visual"') == 2  # the junction shortcut
     [row] = run("eval", "compare", STORED / "verify-run", "verify-run", "--json")["rows"]
     assert (row["count"], row["change"]) == (2, 0)
 

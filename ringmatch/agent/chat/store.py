@@ -45,7 +45,9 @@ class Store:
             with writing(folder):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
         try:
-            self.checkpoints = SqliteSaver(sqlite3.connect(path, 30, check_same_thread=False))
+            self.checkpoints = SqliteSaver(
+                sqlite3.connect(path, timeout=30, check_same_thread=False)
+            )
             [(version,)] = self.checkpoints.conn.execute("PRAGMA user_version")
             if version not in (0, FORMAT_VERSION):
                 raise InputError(f"{path}: a newer ringmatch wrote it; upgrade, or move it away")

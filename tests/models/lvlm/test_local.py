@@ -45,9 +45,11 @@ def plain_logits(model, prompt, ids=()):
 
 def test_batches_of_cached_features_give_the_plain_logits(model, monkeypatch):
     expected = torch.stack([plain_logits(model, each)[0].log_softmax(0) for each in PROMPTS])
-    monkeypatch.setattr(model.network, "get_image_features", None)
+    rows = [model.encoder.encode(prompt) for prompt in PROMPTS]
     with torch.no_grad():
-        found = model.logprobs([model.encoder.encode(prompt) for prompt in PROMPTS])
+        model.logprobs(rows)
+        monkeypatch.setattr(model.network, "get_image_features", None)
+        found = model.logprobs(rows)
     torch.testing.assert_close(found[:, 0], expected, atol=2e-3, rtol=0)
 
 

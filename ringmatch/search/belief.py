@@ -70,10 +70,10 @@ class Belief:
     def probability_near(self, pose: Pose) -> float:
         return math.exp(self.score_near(pose) - self._total)
 
-    def probability_right(self, pose: Pose, within_m: float = HIT_M) -> float:
+    def probability_right(self, pose: Pose) -> float:
         """That the camera is near a pose, and faces its way too."""
         facing = abs(turn_deg(pose.heading_deg, self.poses[:, 2])) <= HIT_DEG
-        return float(self.probabilities[facing & (self._distances_m(pose) < within_m)].sum())
+        return float(self.probabilities[facing & (self._distances_m(pose) < HIT_M)].sum())
 
     def modes(self, count: int) -> list[Pose]:
         """The likeliest places, best first and at least APART_M apart; never none."""

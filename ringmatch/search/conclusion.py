@@ -9,10 +9,9 @@ from ringmatch.geo.frames import turn_deg
 from ringmatch.scoring.bands import is_wide
 from ringmatch.scoring.prior import Slip
 from ringmatch.scoring.scene import Scene
-from ringmatch.search.belief import APART_M, HIT_M, Belief
+from ringmatch.search.belief import HIT_M, Belief
 
-# By metres. Weights are fitted to labels that are themselves off, which blurs the nearer one.
-CONFIDENT_PROBABILITIES = {HIT_M: 0.8, APART_M: 0.9}
+CONFIDENT_PROBABILITY = 0.92
 MAX_CONFIDENT_RADIUS_M = 10.0
 NO_MATCH_PROBABILITY = 0.7
 NOTED_SLIP_PROBABILITY = 0.1
@@ -71,11 +70,7 @@ def reason_for(pose: Pose, belief: Belief, scene: Scene, telling: bool = False) 
     A panorama is `telling`, and so is a whole track: that nothing fits it means something.
     """
     right, near = belief.probability_right(pose), belief.probability_near(pose)
-    sure = all(
-        belief.probability_right(pose, within_m) >= least
-        for within_m, least in CONFIDENT_PROBABILITIES.items()
-    )
-    if sure and belief.radius_m(pose) <= MAX_CONFIDENT_RADIUS_M:
+    if right >= CONFIDENT_PROBABILITY and belief.radius_m(pose) <= MAX_CONFIDENT_RADIUS_M:
         if not scene.box.contains(pose.east_m, pose.north_m):
             return "slip"
         return "edge" if scene.near_the_edge(pose.east_m, pose.north_m) else "one_place"

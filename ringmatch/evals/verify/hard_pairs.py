@@ -69,10 +69,8 @@ def build_pairs(
 
     A place that has one of the `heads` is searched with it.
     """
-    settings, rules = (
-        (settings or Settings()).model_copy(update={"verifier": "none"}),
-        rules or PairRules(),
-    )
+    settings = (settings or Settings()).model_copy(update={"verifier": "none"})
+    rules = rules or PairRules()
     folder, skipped, failures = PairFolder(out), [], list[str]()
     stated = settings.model_dump(mode="json", exclude_defaults=True) | asdict(rules)
     stated |= {"unseen_heads": heads is not None}

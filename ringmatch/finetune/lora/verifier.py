@@ -55,11 +55,11 @@ def train_verifier(folders: Sequence[PairFolder], recipe: Recipe, out: Path) -> 
     pairs = [(folder, pair) for folder in folders for pair in folder.pairs("train")]
     training, held_out = hold_out([pair.place for _, pair in pairs], MAX_CALIBRATION_PAIRS)
     validation = held_out[:: len(held_out) // MAX_VALIDATION_EXAMPLES + 1]
-    kinds = KINDS
-    if began_in_first_release(out):  # it goes on as it began
+    kinds, goes_on_as_it_began = KINDS, began_in_first_release(out)
+    if goes_on_as_it_began:
         recipe, kinds = recipe.model_copy(update={"vision_blocks": 0}), VALIDATED
     tuning = Tuning("verifier", recipe)
-    if kinds is VALIDATED and tuning.template == Template.load("verifier", "pictures"):
+    if goes_on_as_it_began and tuning.template == Template.load("verifier", "pictures"):
         tuning.template = Template.load("verifier", "compact")
 
     def examples(indices: list[int], *kinds: EvidenceKind) -> list[Example]:
